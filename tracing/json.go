@@ -1,0 +1,161 @@
+package tracing
+
+import (
+	"bytes"
+	"encoding/hex"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// maxText is the most bytes of any one string that a log line or span shows.
+const maxText = 256
+
+// AppendJSON appends the record as one line of JSON, without the newline.
+// Durations are milliseconds, exact to the microsecond. It allocates only to grow dst.
+func (r *Record) AppendJSON(dst []byte) []byte {
+	dst = appendTime(append(dst, `{"time":`...), r.Time)
+	dst = appendText(dst, `,"id":`, r.ID)
+	if r.Trace.ID != [16]byte{} {
+		dst = append(hex.AppendEncode(append(dst, `,"trace_id":"`...), r.Trace.ID[:]), '"')
+	}
+	dst = appendText(dst, `,"workload":`, r.Workload)
+	dst = appendText(dst, `,"key_id":`, r.KeyID)
+	dst = appendText(dst, `,"endpoint":`, r.Endpoint)
+	dst = appendText(dst, `,"model":`, r.Model)
+	dst = strconv.AppendBool(append(dst, `,"stream":`...), r.Stream)
+	dst = appendText(dst, `,"upstream":`, r.Upstream)
+	dst = appendText(dst, `,"upstream_model":`, r.UpstreamModel)
+	dst = appendText(dst, `,"upstream_request_id":`, r.UpstreamRequestID)
+	dst = appendInt(dst, `,"status":`, int64(r.Status))
+	dst = appendText(dst, `,"outcome":`, string(r.Outcome))
+	dst = appendText(dst, `,"error_code":`, r.ErrorCode)
+	dst = appendText(dst, `,"limit":`, r.Limit)
+	dst = r.appendTimings(dst)
+	dst = r.Phases.appendJSON(dst)
+	dst = r.Tokens.appendJSON(dst)
+	dst = appendNonZero(dst, `,"tool_calls":`, r.ToolCalls)
+	return append(r.appendAttempts(dst), '}')
+}
+
+// MarshalJSON returns what [Record.AppendJSON] appends.
+func (r Record) MarshalJSON() ([]byte, error) { return r.AppendJSON(nil), nil }
+
+func (r *Record) appendTimings(dst []byte) []byte {
+	dst = r.TTFT.appendJSON(dst, `,"ttft_ms":`)
+	dst = r.FirstText.appendJSON(dst, `,"first_text_ms":`)
+	dst = r.TPOT.appendJSON(dst, `,"tpot_ms":`)
+	dst = r.MaxGap.appendJSON(dst, `,"max_gap_ms":`)
+	dst = appendMillis(dst, `,"total_ms":`, r.Total)
+	dst = r.RelayDelay.appendJSON(dst, `,"relay_delay_ms":`)
+	dst = r.ClientStall.appendJSON(dst, `,"client_stall_ms":`)
+	return r.Prefill.appendJSON(dst, `,"prefill_ms":`)
+}
+
+func (t Timing) appendJSON(dst []byte, key string) []byte {
+	if !t.Known {
+		return dst
+	}
+	return appendMillis(dst, key, t.Duration)
+}
+
+func (p *Phases) appendJSON(dst []byte) []byte {
+	dst = append(dst, `,"phases":{`...)
+	opening := `"`
+	for phase, figure := range p {
+		if !figure.Happened() {
+			continue
+		}
+		dst = append(append(dst, opening...), phaseNames[phase]...)
+		if figure.HasDuration() {
+			dst = appendMillis(dst, `":{"ms":`, figure.Duration)
+		} else {
+			dst = append(dst, `":{"ms":null`...)
+		}
+		dst = append(appendText(dst, `,"source":`, string(figure.Source)), '}')
+		opening = `,"`
+	}
+	return append(dst, '}')
+}
+
+func (t *Tokens) appendJSON(dst []byte) []byte {
+	if t.Source == "" {
+		return dst
+	}
+	dst = appendInt(dst, `,"tokens":{"input":`, t.Input)
+	dst = appendInt(dst, `,"output":`, t.Output)
+	dst = appendInt(dst, `,"cached":`, t.Cached)
+	dst = appendNonZero(dst, `,"cache_write":`, t.CacheWrite)
+	dst = appendInt(dst, `,"reasoning":`, t.Reasoning)
+	return append(appendText(dst, `,"source":`, string(t.Source)), '}')
+}
+
+func (r *Record) appendAttempts(dst []byte) []byte {
+	if len(r.Attempts) == 0 {
+		return dst
+	}
+	opening := `,"attempts":[{"upstream":`
+	for i := range r.Attempts {
+		attempt := &r.Attempts[i]
+		dst = gjson.AppendJSONString(append(dst, opening...), clipText(attempt.Upstream))
+		dst = appendNonZero(dst, `,"status":`, int64(attempt.Status))
+		dst = appendText(dst, `,"outcome":`, string(attempt.Outcome))
+		dst = strconv.AppendBool(append(dst, `,"reused":`...), attempt.Reused)
+		dst = appendMillis(dst, `,"ms":`, attempt.Duration)
+		opening = `},{"upstream":`
+	}
+	return append(dst, "}]"...)
+}
+
+// appendTime writes UTC with exactly three decimals, so that lines sort as text.
+func appendTime(dst []byte, t time.Time) []byte {
+	dst = t.UTC().AppendFormat(append(dst, '"'), time.RFC3339)
+	dst = appendThousandths(dst[:len(dst)-len("Z")], int64(t.Nanosecond()/1e6))
+	return append(dst, `Z"`...)
+}
+
+// appendMillis uses no floating point, so printed parts add up to printed totals.
+func appendMillis(dst []byte, key string, d time.Duration) []byte {
+	micros := max(d.Microseconds(), 0)
+	dst = appendInt(dst, key, micros/1000)
+	if micros%1000 == 0 {
+		return dst
+	}
+	return bytes.TrimRight(appendThousandths(dst, micros%1000), "0")
+}
+
+func appendThousandths(dst []byte, n int64) []byte {
+	return append(dst, '.', byte('0'+n/100), byte('0'+n/10%10), byte('0'+n%10))
+}
+
+func appendInt(dst []byte, key string, n int64) []byte {
+	return strconv.AppendInt(append(dst, key...), n, 10)
+}
+
+func appendNonZero(dst []byte, key string, n int64) []byte {
+	if n == 0 {
+		return dst
+	}
+	return appendInt(dst, key, n)
+}
+
+func appendText(dst []byte, key, text string) []byte {
+	if text == "" {
+		return dst
+	}
+	return gjson.AppendJSONString(append(dst, key...), clipText(text))
+}
+
+// clipText cuts text to maxText bytes, between characters.
+func clipText(text string) string {
+	if len(text) <= maxText {
+		return text
+	}
+	end := maxText
+	for end > maxText-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end]
+}

@@ -1,0 +1,128 @@
+package tracing
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+)
+
+// add builds a request's spans: the server's, and under it one per attempt and one per phase.
+func (b *spanBatch) add(r *Record) {
+	b.addServer(r)
+	for i := range r.Attempts {
+		b.addAttempt(r, &r.Attempts[i], i == len(r.Attempts)-1)
+	}
+	b.addPhases(r)
+}
+
+func (b *spanBatch) addServer(r *Record) {
+	method := conventionalMethod(r.Method)
+	name := strings.Replace(method, otherMethod, "HTTP", 1)
+	span := b.begin(r, spanName(name, r.Endpoint), tracepb.Span_SPAN_KIND_SERVER, 0, r.Total)
+	span.id, span.ParentSpanId, span.TraceState = r.Trace.SpanID, nil, r.Trace.State
+	if r.Trace.ParentID != [8]byte{} {
+		span.ParentSpanId = r.Trace.ParentID[:]
+		span.Flags |= uint32(tracepb.SpanFlags_SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK)
+	}
+	span.text("http.request.method", method)
+	span.text("http.route", r.Endpoint)
+	span.count("http.response.status_code", int64(r.Status))
+	span.text("hopwatch.request_id", r.ID)
+	span.text("hopwatch.workload", r.Workload)
+	span.text("hopwatch.key_id", r.KeyID)
+	span.text("hopwatch.model", r.Model)
+	span.text("hopwatch.outcome", string(r.Outcome))
+	span.text("hopwatch.error_code", r.ErrorCode)
+	span.text("hopwatch.limit", r.Limit)
+	span.timing("hopwatch.ttft_ms", r.TTFT)
+	span.timing("hopwatch.tpot_ms", r.TPOT)
+	if r.failed() {
+		span.fail(cmp.Or(r.ErrorCode, string(r.Outcome)))
+	}
+}
+
+// failed is false for the caller's own faults, which are no error of a server span.
+func (r *Record) failed() bool {
+	callersFault := r.Outcome == ClientLeft || (r.Status >= 400 && r.Status < 500)
+	return r.Outcome != OK && !callersFault
+}
+
+func (b *spanBatch) addAttempt(r *Record, attempt *Attempt, last bool) {
+	name := spanName(cmp.Or(r.Operation, conventionalMethod(r.Method)), attempt.Model)
+	span := b.begin(r, name, tracepb.Span_SPAN_KIND_CLIENT, attempt.Start, attempt.Duration)
+	span.id, span.TraceState = attempt.SpanID, r.Trace.State
+	span.text("gen_ai.operation.name", r.Operation)
+	span.text("gen_ai.provider.name", r.provider())
+	span.text("gen_ai.request.model", attempt.Model)
+	span.flag("gen_ai.request.stream", r.Stream)
+	span.count("gen_ai.request.max_tokens", r.MaxTokens)
+	span.text("server.address", attempt.Host)
+	span.count("server.port", int64(attempt.Port))
+	span.count("http.response.status_code", int64(attempt.Status))
+	span.text("hopwatch.upstream", attempt.Upstream)
+	span.flag("hopwatch.connection_reused", attempt.Reused)
+	if last {
+		span.describeReply(r)
+	}
+	if attempt.Status >= 400 {
+		span.fail(strconv.Itoa(attempt.Status))
+	} else if attempt.Outcome != OK && attempt.Outcome != ClientLeft {
+		span.fail(string(attempt.Outcome))
+	}
+}
+
+func (s *spanSlot) describeReply(r *Record) {
+	s.text("hopwatch.upstream_request_id", r.UpstreamRequestID)
+	s.count("gen_ai.usage.input_tokens", r.Tokens.Input)
+	s.count("gen_ai.usage.output_tokens", r.Tokens.Output)
+	s.count("gen_ai.usage.cache_read.input_tokens", r.Tokens.Cached)
+	s.count("gen_ai.usage.cache_creation.input_tokens", r.Tokens.CacheWrite)
+	s.count("gen_ai.usage.reasoning.output_tokens", r.Tokens.Reasoning)
+	s.text("hopwatch.tokens_source", string(r.Tokens.Source))
+}
+
+// provider names the API's format, which is all that a gateway knows of who is behind it.
+func (r *Record) provider() string {
+	if r.Endpoint == "/v1/messages" {
+		return "anthropic"
+	}
+	return "openai"
+}
+
+func (b *spanBatch) addPhases(r *Record) {
+	var start time.Duration
+	for phase, figure := range r.Phases {
+		if !figure.Happened() {
+			continue
+		}
+		if !figure.HasDuration() {
+			figure.Duration = 0
+		}
+		span := b.begin(r, phaseNames[phase], tracepb.Span_SPAN_KIND_INTERNAL, start, figure.Duration)
+		span.text("hopwatch.source", string(figure.Source))
+		start += figure.Duration
+	}
+}
+
+const otherMethod = "_OTHER"
+
+// conventionalMethod keeps invented methods out of span names.
+func conventionalMethod(method string) string {
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete, http.MethodConnect, http.MethodOptions, http.MethodTrace:
+		return method
+	}
+	return otherMethod
+}
+
+func spanName(verb, object string) string {
+	if object == "" {
+		return verb
+	}
+	return verb + " " + protobufText(object)
+}
