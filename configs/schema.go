@@ -1,0 +1,114 @@
+// Package configs loads and validates Hopwatch's configuration file.
+//
+// A Config that Load, Parse or ForUpstream returns is valid and has its
+// defaults filled in. Treat it as read-only: the gateway shares it between requests.
+package configs
+
+import "time"
+
+// Config is the whole file. The yaml tag of a field is its key, and the
+// default tag is what stands in for it when it is absent.
+type Config struct {
+	Listen    string               `yaml:"listen" default:"127.0.0.1:4100"`
+	TLS       *TLS                 `yaml:"tls"` // nil: plain HTTP
+	Auth      AuthMode             `yaml:"auth" default:"required"`
+	MaxBody   Size                 `yaml:"max_body" default:"64MiB"`
+	Admin     Admin                `yaml:"admin"`
+	Redis     *Redis               `yaml:"redis"` // nil: limits live in this process
+	Upstreams map[string]*Upstream `yaml:"upstreams"`
+	Models    map[string]*Model    `yaml:"models"` // by name or pattern; never empty
+	Workloads map[string]*Workload `yaml:"workloads"`
+	JWT       []Issuer             `yaml:"jwt"`
+	Telemetry Telemetry            `yaml:"telemetry"`
+}
+
+// AuthMode says who checks a caller's key.
+type AuthMode string
+
+const (
+	// AuthRequired admits only the keys of Workloads and the tokens of JWT.
+	AuthRequired AuthMode = "required"
+	// AuthForward admits everyone, and sends the caller's own key upstream.
+	AuthForward AuthMode = "forward"
+)
+
+// DefaultWorkload is the workload of every caller under AuthForward.
+const DefaultWorkload = "default"
+
+// TLS names the PEM files of the data port's certificate.
+type TLS struct {
+	CertFile string `yaml:"cert_file"`
+	KeyFile  string `yaml:"key_file"`
+}
+
+// Admin is the port that serves metrics.
+type Admin struct {
+	Listen string `yaml:"listen" default:"127.0.0.1:4101"`
+	Token  Secret `yaml:"token"`
+}
+
+// Redis holds the limits that replicas share.
+type Redis struct {
+	URL       Secret        `yaml:"url"`
+	Prefix    string        `yaml:"prefix" default:"hopwatch"`
+	Timeout   time.Duration `yaml:"timeout" default:"50ms"`
+	OnFailure string        `yaml:"on_failure" default:"local"` // local, deny or allow
+}
+
+// Upstream is one OpenAI-compatible server.
+type Upstream struct {
+	BaseURL        string            `yaml:"base_url"`
+	APIKey         Secret            `yaml:"api_key"`
+	AuthHeader     string            `yaml:"auth_header"` // empty: Authorization, with Bearer
+	Headers        map[string]Secret `yaml:"headers"`
+	CAFile         string            `yaml:"ca_file"`
+	RequestUsage   bool              `yaml:"request_usage" default:"true"`
+	ConnectTimeout time.Duration     `yaml:"connect_timeout" default:"5s"`
+	ReadTimeout    time.Duration     `yaml:"read_timeout" default:"10m"` // the longest silence
+}
+
+// Model says where the requests for a model name or pattern go.
+type Model struct {
+	Targets []Target `yaml:"targets"` // at least one has a weight above 0
+}
+
+// Target is one upstream's share of a model's requests.
+type Target struct {
+	Upstream string `yaml:"upstream"`
+	Model    string `yaml:"model"`              // the upstream's name for it; empty: the caller's
+	Weight   int    `yaml:"weight" default:"1"` // 0 takes the target out
+}
+
+// Workload is the unit of access and limits. Its keys share its counters.
+type Workload struct {
+	Keys   []Secret `yaml:"keys"`   // plain, or "sha256:" and 64 hex digits
+	Models []string `yaml:"models"` // names and patterns; nil: all
+	Limits Limits   `yaml:"limits"`
+}
+
+// Limits caps a workload. Zero means no limit; a file says that by leaving the key out.
+type Limits struct {
+	RPM         int64 `yaml:"rpm"`
+	TPM         int64 `yaml:"tpm"`
+	Concurrency int64 `yaml:"concurrency"`
+}
+
+// Issuer is a signer of JWTs that the gateway trusts. It has either a Secret or a PublicKeyFile.
+type Issuer struct {
+	Issuer        string   `yaml:"issuer"`
+	Audience      string   `yaml:"audience"`
+	Secret        Secret   `yaml:"secret"`
+	PublicKeyFile string   `yaml:"public_key_file"`
+	WorkloadClaim string   `yaml:"workload_claim" default:"workload"`
+	Workloads     []string `yaml:"workloads"` // names and patterns that its tokens may claim
+}
+
+// Telemetry says where records go.
+type Telemetry struct {
+	AccessLog    string  `yaml:"access_log" default:"stdout"` // "stdout", "off" or a path
+	OTLPEndpoint string  `yaml:"otlp_endpoint"`
+	SampleRatio  float64 `yaml:"sample_ratio" default:"1"`
+}
+
+// Size is a number of bytes, written in a file as 1048576, 512KB or 64MiB.
+type Size int64
