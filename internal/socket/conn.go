@@ -1,0 +1,201 @@
+// Package socket wraps TCP connections so that they know when bytes arrived,
+// how long a write was blocked, and when the peer left.
+package socket
+
+import (
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// Conn is a TCP connection. One goroutine reads and writes it; any may close it.
+type Conn struct {
+	net.Conn
+	// WriteTimeout bounds how long the peer may take no bytes. Zero is for ever.
+	WriteTimeout time.Duration
+
+	raw     syscall.RawConn
+	watchID uint64
+	gone    atomic.Bool
+	onLeave func()
+
+	arrived   time.Time
+	blocked   time.Duration
+	roundTrip time.Duration
+	sampledAt time.Time
+
+	// The operation under way. Its callbacks are bound once, to spare an allocation per call.
+	receiver     receiver
+	into         []byte
+	received     int
+	unsent       [][]byte
+	single       [1][]byte
+	blockedSince time.Time
+	err          error
+	tryRead      func(fd uintptr) bool
+	tryWrite     func(fd uintptr) bool
+}
+
+// Wrap takes over tcp. If onLeave is not nil, it is called once, from another
+// goroutine, when the peer closes or resets its side; it must not block.
+func Wrap(tcp *net.TCPConn, onLeave func()) (*Conn, error) {
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{Conn: tcp, raw: raw, onLeave: onLeave}
+	c.tryRead, c.tryWrite = c.readOnce, c.writeSome
+	if err := watch(c); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Read is [net.Conn.Read], and notes when the bytes arrived.
+func (c *Conn) Read(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	c.into, c.received, c.err = p, 0, nil
+	err := c.raw.Read(c.tryRead)
+	c.into = nil
+	switch {
+	case err != nil:
+		return 0, err
+	case c.err != nil:
+		return 0, os.NewSyscallError("read", c.err)
+	case c.received == 0:
+		return 0, io.EOF
+	}
+	return c.received, nil
+}
+
+func (c *Conn) readOnce(fd uintptr) (done bool) {
+	n, arrived, errno := c.receiver.receive(fd, c.into)
+	switch errno {
+	case 0:
+		c.received, c.arrived = n, arrived
+	case syscall.EAGAIN:
+		return false
+	case syscall.EINTR:
+		return c.readOnce(fd)
+	default:
+		c.err = errno
+	}
+	return true
+}
+
+// Write is [net.Conn.Write], and notes for how long the peer kept it waiting.
+func (c *Conn) Write(p []byte) (int, error) {
+	c.single[0] = p
+	err := c.WritePieces(c.single[:])
+	n := len(p) - len(c.single[0])
+	c.single[0] = nil
+	return n, err
+}
+
+// WritePieces sends the pieces in order without joining them. It consumes the slice.
+func (c *Conn) WritePieces(pieces [][]byte) error {
+	c.unsent, c.err = pieces, nil
+	err := c.raw.Write(c.tryWrite)
+	c.unsent = nil
+	if !c.blockedSince.IsZero() {
+		c.blocked += time.Since(c.blockedSince)
+		c.blockedSince = time.Time{}
+		_ = c.SetWriteDeadline(time.Time{}) // Fails only when closed, which the next call reports.
+	}
+	if c.err != nil {
+		return os.NewSyscallError("write", c.err)
+	}
+	return err
+}
+
+func (c *Conn) writeSome(fd uintptr) (done bool) {
+	for c.consume(0); len(c.unsent) > 0; {
+		n, errno := send(fd, c.unsent)
+		switch errno {
+		case 0:
+			c.consume(n)
+		case syscall.EINTR:
+		case syscall.EAGAIN:
+			c.noteBlocked()
+			return false
+		default:
+			c.err = errno
+			return true
+		}
+	}
+	return true
+}
+
+// consume drops n sent bytes, and any empty pieces after them.
+func (c *Conn) consume(n int) {
+	for len(c.unsent) > 0 {
+		sent := min(n, len(c.unsent[0]))
+		c.unsent[0], n = c.unsent[0][sent:], n-sent
+		if len(c.unsent[0]) > 0 {
+			return
+		}
+		c.unsent = c.unsent[1:]
+	}
+}
+
+func (c *Conn) noteBlocked() {
+	now := time.Now()
+	if c.blockedSince.IsZero() {
+		c.blockedSince = now
+	}
+	if c.WriteTimeout > 0 {
+		_ = c.SetWriteDeadline(now.Add(c.WriteTimeout)) // As in WritePieces.
+	}
+}
+
+// Arrived returns when the newest bytes of the last read reached this machine.
+// Without [KernelTimestamps], that is when they were read.
+func (c *Conn) Arrived() time.Time { return c.arrived }
+
+// Blocked returns the total time that writes have waited for the peer.
+func (c *Conn) Blocked() time.Duration { return c.blocked }
+
+// RoundTrip returns the shortest round trip that the kernel has seen, at most
+// a second stale, or zero where the system does not say.
+func (c *Conn) RoundTrip() time.Duration {
+	if c.sampledAt.IsZero() || c.arrived.Sub(c.sampledAt) > time.Second {
+		c.sampledAt = c.arrived
+		_ = c.raw.Control(func(fd uintptr) { c.roundTrip = minRoundTrip(fd) }) // Once closed, the last sample stands.
+	}
+	return c.roundTrip
+}
+
+// Gone reports whether the peer has closed or reset its side.
+func (c *Conn) Gone() bool { return c.gone.Load() }
+
+func (c *Conn) peerLeft() {
+	if !c.gone.Swap(true) && c.onLeave != nil {
+		c.onLeave()
+	}
+}
+
+// CloseWrite sends the end of the stream and leaves the read side open.
+func (c *Conn) CloseWrite() error {
+	var err error
+	if closed := c.raw.Control(func(fd uintptr) { err = syscall.Shutdown(int(fd), syscall.SHUT_WR) }); closed != nil {
+		return closed
+	}
+	return err
+}
+
+// Close ends the connection and any call that is blocked on it.
+func (c *Conn) Close() error {
+	watched.Delete(c.watchID)
+	return c.Conn.Close()
+}
+
+// Reset ends the connection so that the peer sees an error, and not a clean end.
+func (c *Conn) Reset() {
+	_ = c.Conn.(*net.TCPConn).SetLinger(0) // Both fail only when it is closed already.
+	_ = c.Close()
+}
