@@ -1,0 +1,120 @@
+package tracing
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+var timelineEpoch = time.Unix(1_700_000_000, 0)
+
+func atMillis(ms float64) time.Time { return timelineEpoch.Add(millis(ms)) }
+
+func millis(ms float64) time.Duration { return time.Duration(ms * float64(time.Millisecond)) }
+
+// waitedOneSecond is a call that spent exactly a second at the upstream.
+func waitedOneSecond(streamed bool, report Report) Record {
+	t := Timeline{Arrived: atMillis(0), Call: Call{
+		Started: atMillis(1), Connected: atMillis(1), Sent: atMillis(1), Ended: atMillis(1011),
+		RoundTrip: millis(10), Reused: true, Streamed: streamed, Report: report,
+	}}
+	if streamed {
+		t.Call.FirstOutput = atMillis(1011)
+		t.Relayed(Chunk{Arrived: atMillis(1011), Written: atMillis(1012), Output: true})
+	}
+	var r Record
+	t.Freeze(&r, atMillis(1012), 1)
+	return r
+}
+
+func TestUpstreamTimeIsSplitByWhatCanBeTrue(t *testing.T) {
+	said := func(ms float64) Timing { return Known(millis(ms)) }
+	figure := func(ms float64, source Source) Figure { return Figure{millis(ms), source} }
+	for _, c := range []struct {
+		name                  string
+		whole                 bool
+		report                Report
+		queue, first, unsplit Figure
+	}{
+		{name: "nothing", queue: figure(0, Unknown), first: figure(1000, Measured)},
+		{name: "queue", report: Report{Queue: said(700), Prefill: said(1)}, queue: figure(700, Reported), first: figure(300, Derived)},
+		{name: "prefill", report: Report{Prefill: said(200)}, queue: figure(800, Derived), first: figure(200, Reported)},
+		{name: "negative queue", report: Report{Queue: said(-5)}, queue: figure(0, Unknown), first: figure(1000, Measured)},
+		{name: "impossible queue", report: Report{Queue: said(5000), Prefill: said(200)}, queue: figure(800, Derived), first: figure(200, Reported)},
+		{name: "queue over by less than the round trip", report: Report{Queue: said(1005)}, queue: figure(1000, Derived), first: figure(0, Derived)},
+		{name: "whole reply", whole: true, unsplit: figure(1000, Measured)},
+		{name: "whole reply, prefill and decode", whole: true, report: Report{Prefill: said(200), Decode: said(500)}, queue: figure(300, Derived), first: figure(200, Reported)},
+		{name: "whole reply, queue alone", whole: true, report: Report{Queue: said(100)}, queue: figure(100, Reported), unsplit: figure(900, Derived)},
+	} {
+		p := waitedOneSecond(!c.whole, c.report).Phases
+		if p[UpstreamQueue] != c.queue || p[FirstToken] != c.first || p[UpstreamUnsplit] != c.unsplit || p[GatewayOverhead].Duration != millis(2) {
+			t.Errorf("%s: %v", c.name, p)
+		}
+	}
+}
+
+func TestSlowReaderIsNotASlowModel(t *testing.T) {
+	timeline := Timeline{Arrived: atMillis(0)}
+	timeline.Relayed(Chunk{Arrived: atMillis(100), Written: atMillis(100), Output: true})
+	timeline.Relayed(Chunk{Arrived: atMillis(110), Written: atMillis(2110), Stall: millis(2000), Output: true})
+	timeline.Relayed(Chunk{Arrived: atMillis(2120), Written: atMillis(2121), Output: true})
+	var r Record
+	timeline.Freeze(&r, atMillis(2121), 3)
+	if r.TPOT != Known(millis(10)) || r.MaxGap != Known(millis(10)) || r.ClientStall != Known(millis(2000)) || r.RelayDelay != Known(millis(1)) {
+		t.Errorf("tpot %v, gap %v, stall %v, relay delay %v", r.TPOT, r.MaxGap, r.ClientStall, r.RelayDelay)
+	}
+}
+
+// randomTimeline walks a request to a random step and ends it there. Arrival
+// stamps may precede the step before, and reports may be nonsense.
+func randomTimeline(rng *rand.Rand) (t Timeline, end time.Time) {
+	span := func() time.Duration { return time.Duration(rng.Int64N(1 << rng.IntN(34))) }
+	maybe := func() time.Duration { return span() * time.Duration(rng.IntN(2)) }
+	report := func() Timing { return Timing{span() - maybe(), rng.IntN(2) == 0} }
+	now := timelineEpoch
+	next := func() time.Time { now = now.Add(span()); return now }
+	t = Timeline{Arrived: now, Lead: maybe(), Upload: maybe(), Held: maybe(), Failed: maybe()}
+	t.Call = Call{RoundTrip: span(), Reused: rng.IntN(2) == 0, Streamed: rng.IntN(2) == 0, Report: Report{Queue: report(), Prefill: report(), Decode: report()}}
+	relay := func() {
+		t.Relayed(Chunk{Arrived: next().Add(-maybe()), Written: next(), Stall: maybe(), Output: t.Call.Streamed, Text: t.Call.Streamed && rng.IntN(2) == 0})
+	}
+	steps := []func(){
+		func() { t.Call.Started = next() },
+		func() { t.Call.Connected = next() },
+		func() { t.Call.Sent = next() },
+		func() {
+			if t.Call.Streamed {
+				t.Call.FirstOutput = next().Add(-maybe())
+			}
+		},
+		relay, relay, relay,
+	}
+	for _, step := range steps[:rng.IntN(len(steps)+1)] {
+		step()
+	}
+	if rng.IntN(2) == 0 {
+		t.Call.Ended = next()
+	}
+	return t, next()
+}
+
+func TestPhasesAreNeverNegativeAndAddUp(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for i := range 50_000 {
+		timeline, end := randomTimeline(rng)
+		var r Record
+		timeline.Freeze(&r, end, 3)
+		var total, beforeDecode time.Duration
+		for phase, figure := range r.Phases {
+			if figure.Duration < 0 || (!figure.HasDuration() && figure.Duration != 0) {
+				t.Fatalf("case %d: %v is %v", i, Phase(phase), figure)
+			}
+			if total += figure.Duration; Phase(phase) < Decode {
+				beforeDecode = total
+			}
+		}
+		if total != r.Total || (r.TTFT.Known && beforeDecode != r.TTFT.Duration) || r.TPOT.Duration < 0 || r.RelayDelay.Duration < 0 {
+			t.Fatalf("case %d: phases add up to %v and %v in %+v", i, beforeDecode, total, r)
+		}
+	}
+}
