@@ -1,0 +1,176 @@
+package sim
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxBody = 128 << 20
+	// maxName bounds the caller's text that outlives a request.
+	maxName = 256
+)
+
+// A call is one API request.
+type call struct {
+	w       http.ResponseWriter
+	r       *http.Request
+	options Options
+	// serial counts the engine's requests, and suffix ends every id in the reply.
+	serial uint64
+	suffix string
+	*entry
+
+	overrides overrides
+	// body is empty for a multipart request, of which only the model is read.
+	body  gjson.Result
+	model string
+}
+
+// accept reads the whole request before judging it, because net/http only
+// notices a caller leaving once the body has been read.
+func (c *call) accept() *refusal {
+	unreadable := c.read()
+	if refused := cmp.Or(c.authenticate(), unreadable, c.overrides.parse(c.r.Header)); refused != nil {
+		return refused
+	}
+	if status := cmp.Or(c.overrides.status, c.options.FailStatus); status != 0 {
+		return c.forcedFailure(status)
+	}
+	return c.checkModel()
+}
+
+func (c *call) authenticate() *refusal {
+	_, bearer, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
+	key := cmp.Or(bearer, c.r.Header.Get("X-Api-Key"), c.r.Header.Get("Api-Key"))
+	if c.options.APIKey == "" || key == c.options.APIKey {
+		return nil
+	}
+	// Providers quote the key, which is why a gateway must not relay this error.
+	return refuse(http.StatusUnauthorized, "invalid_api_key", "Incorrect API key provided: %s.", key)
+}
+
+func (c *call) forcedFailure(status int) *refusal {
+	retryAfter := c.r.Header.Get("X-Sim-Retry-After")
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		retryAfter = cmp.Or(retryAfter, "1")
+	}
+	if retryAfter != "" {
+		c.w.Header().Set("Retry-After", retryAfter)
+	}
+	return refuse(status, "simulated_failure", "The simulator was told to answer %d.", status)
+}
+
+func (c *call) checkModel() *refusal {
+	if len(c.model) > maxName {
+		return invalid("The model's name is longer than %d bytes.", maxName)
+	}
+	c.note(func(t *Request) { t.Model = c.model })
+	if c.model != "" && len(c.options.Models) > 0 && !slices.Contains(c.options.Models, c.model) {
+		return refuse(http.StatusNotFound, "model_not_found", "The model %q does not exist.", c.model)
+	}
+	return nil
+}
+
+func (c *call) read() *refusal {
+	if c.r.Method != http.MethodPost {
+		return nil
+	}
+	c.r.Body = http.MaxBytesReader(c.w, c.r.Body, maxBody)
+	read := c.readJSON
+	if kind, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")); kind == "multipart/form-data" {
+		read = c.readForm
+	}
+	err := read()
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refuse(http.StatusRequestEntityTooLarge, "body_too_large", "The body is over %d MiB.", maxBody>>20)
+	}
+	if err != nil {
+		return invalid("The body cannot be read: %v.", err)
+	}
+	return nil
+}
+
+func (c *call) readJSON() error {
+	data, err := io.ReadAll(c.r.Body)
+	if err != nil {
+		return err
+	}
+	if c.body = gjson.ParseBytes(data); !json.Valid(data) || !c.body.IsObject() {
+		return errors.New("it is not a JSON object")
+	}
+	// A gjson string points into the body, which must not outlive the request.
+	c.model = strings.Clone(c.body.Get("model").Str)
+	return nil
+}
+
+func (c *call) readForm() error {
+	form, err := c.r.MultipartReader()
+	for err == nil {
+		part, partErr := form.NextPart()
+		if errors.Is(partErr, io.EOF) {
+			_, err = io.Copy(io.Discard, c.r.Body)
+			return err
+		}
+		if err = partErr; err == nil && part.FormName() == "model" {
+			var name []byte
+			name, err = io.ReadAll(io.LimitReader(part, maxName+1))
+			c.model = string(name)
+		}
+	}
+	return err
+}
+
+// answer ends the call with a whole body. The truth is final before the caller can ask for it.
+func (c *call) answer(body content) {
+	c.note(func(t *Request) { t.State, t.Status = Done, http.StatusOK })
+	body.write(c.w, http.StatusOK)
+}
+
+// overrides are a request's x-sim-* headers. A nil field was not sent.
+type overrides struct {
+	queue, prefill, tokenInterval *time.Duration
+	outputTokens, breakAfter      *int
+	status                        int
+}
+
+func (o *overrides) parse(header http.Header) *refusal {
+	var status *int
+	refused := cmp.Or(
+		parseOverride(header, "x-sim-queue", &o.queue, time.ParseDuration, "a duration such as 250ms"),
+		parseOverride(header, "x-sim-prefill", &o.prefill, time.ParseDuration, "a duration such as 250ms"),
+		parseOverride(header, "x-sim-token-interval", &o.tokenInterval, time.ParseDuration, "a duration such as 20ms"),
+		parseOverride(header, "x-sim-output-tokens", &o.outputTokens, strconv.Atoi, "a number of tokens"),
+		parseOverride(header, "x-sim-break-after", &o.breakAfter, strconv.Atoi, "a number of tokens"),
+		parseOverride(header, "x-sim-status", &status, strconv.Atoi, "a status from 400 to 599"),
+	)
+	if status != nil {
+		if o.status = *status; !isErrorStatus(o.status) {
+			return invalid("x-sim-status must be a status from 400 to 599.")
+		}
+	}
+	return refused
+}
+
+func parseOverride[T int | time.Duration](header http.Header, name string, into **T, parse func(string) (T, error), want string) *refusal {
+	text := header.Get(name)
+	if text == "" {
+		return nil
+	}
+	value, err := parse(text)
+	if err != nil || value < 0 {
+		return invalid("%s must be %s.", name, want)
+	}
+	*into = &value
+	return nil
+}

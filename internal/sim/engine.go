@@ -1,0 +1,118 @@
+// Package sim is a simulated inference engine behind OpenAI's and Anthropic's
+// APIs. It has slots, a real queue, a prefix cache and paced tokens, and keeps
+// each request's true timings so that a measurement can be checked against them.
+//
+// One whitespace-separated word is one token.
+package sim
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Engine is one simulated engine. It is an [http.Handler].
+type Engine struct {
+	routes  *http.ServeMux
+	slots   slots
+	cache   prefixCache
+	ledger  ledger
+	arrived atomic.Uint64
+
+	mu      sync.Mutex
+	options Options
+}
+
+// New returns an engine. Options from a user should pass [Options.Validate] first.
+func New(options Options) *Engine {
+	e := &Engine{routes: http.NewServeMux()}
+	e.Update(func(o *Options) { *o = options })
+	e.api("POST", "/chat/completions", e.generator(newChat))
+	e.api("POST", "/completions", e.generator(newCompletion))
+	e.api("POST", "/responses", e.serveResponse)
+	e.api("GET", "/responses/{id}", e.serveStoredResponse)
+	e.api("POST", "/messages", e.generator(newMessage))
+	e.api("POST", "/embeddings", e.answerer(embeddings))
+	e.api("POST", "/moderations", e.answerer(moderation))
+	e.api("POST", "/rerank", e.answerer(ranking))
+	e.api("POST", "/images/{action}", e.answerer(picture))
+	e.api("POST", "/audio/speech", e.answerer(speech))
+	e.api("POST", "/audio/transcriptions", e.answerer(transcript))
+	e.api("POST", "/audio/translations", e.answerer(transcript))
+	e.api("GET", "/models", serveModels)
+	e.routes.HandleFunc("GET /sim/requests", e.serveTruths)
+	e.routes.HandleFunc("GET /sim/requests/{id}", e.serveTruth)
+	e.routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		refuse(http.StatusNotFound, "not_found", "No route for %s %s.", r.Method, r.URL.Path).write(w, r)
+	})
+	return e
+}
+
+// Update changes the options of a running engine. Slots and sizes apply at
+// once, and the rest to requests that arrive later.
+func (e *Engine) Update(change func(*Options)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.options.Models = slices.Clone(e.options.Models)
+	change(&e.options)
+	e.options.CacheBlock = cmp.Or(e.options.CacheBlock, defaultCacheBlock)
+	e.slots.resize(e.options.Slots)
+	e.cache.resize(e.options.CacheTokens, e.options.CacheBlock)
+	e.ledger.resize(cmp.Or(e.options.History, defaultHistory))
+}
+
+// ServeHTTP answers the API, with or without /v1, and /sim/requests.
+func (e *Engine) ServeHTTP(w http.ResponseWriter, r *http.Request) { e.routes.ServeHTTP(w, r) }
+
+// A handler either answers the call or returns why it will not.
+type handler func(*call) *refusal
+
+func (e *Engine) api(method, path string, handle handler) {
+	serve := func(w http.ResponseWriter, r *http.Request) {
+		c := e.newCall(w, r)
+		refused := c.accept()
+		if refused == nil {
+			refused = handle(c)
+		}
+		if refused != nil {
+			c.note(func(t *Request) { t.State, t.Status = Refused, refused.status })
+			refused.write(w, r)
+		}
+	}
+	e.routes.HandleFunc(method+" "+path, serve)
+	e.routes.HandleFunc(method+" /v1"+path, serve)
+}
+
+func (e *Engine) newCall(w http.ResponseWriter, r *http.Request) *call {
+	e.mu.Lock()
+	options := e.options
+	e.mu.Unlock()
+	c := &call{w: w, r: r, options: options, serial: e.arrived.Add(1), suffix: strings.ToLower(rand.Text())}
+	_, endpoint, _ := strings.Cut(r.Pattern, " ")
+	c.entry = e.ledger.open(Request{
+		ID:       requestPrefix + c.suffix,
+		Endpoint: "/v1" + strings.TrimPrefix(endpoint, "/v1"),
+		Arrived:  time.Now(),
+		State:    Reading,
+	})
+	w.Header().Set("X-Request-Id", requestPrefix+c.suffix)
+	return c
+}
+
+func serveModels(c *call) *refusal {
+	names := c.options.Models
+	if len(names) == 0 {
+		names = []string{"sim"}
+	}
+	models := jsonArray(len(names), func(i int) string {
+		return fmt.Sprintf(`{"id":%s,"object":"model","created":0,"owned_by":"sim"}`, quote(names[i]))
+	})
+	c.answer(jsonContent(`{"object":"list","data":` + models + `}`))
+	return nil
+}

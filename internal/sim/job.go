@@ -1,0 +1,155 @@
+package sim
+
+import (
+	"errors"
+	"math/rand/v2"
+	"time"
+)
+
+var errBroken = errors.New("broken on request")
+
+// A job is a call's passage through the engine: queue, prefill, decode.
+type job struct {
+	*call
+	engine *Engine
+	prompt *prompt
+	random *rand.Rand
+	timer  *time.Timer
+	// stageStart is when the current stage began: the instant that the last one ended.
+	stageStart time.Time
+}
+
+// run takes the call through the engine, calling emit as each of its output
+// tokens falls due. If it fails, it has recorded why.
+func (e *Engine) run(c *call, tokens int, emit func(i int) error) error {
+	j := &job{
+		call: c, engine: e, prompt: c.readPrompt(),
+		random: rand.New(rand.NewPCG(c.options.Seed, c.serial)),
+		timer:  time.NewTimer(time.Hour),
+	}
+	defer j.timer.Stop()
+	err := j.work(tokens, emit)
+	switch {
+	case errors.Is(err, errBroken):
+		c.note(func(t *Request) { t.State = Broke })
+	case err != nil:
+		c.note(func(t *Request) { t.State, t.Left = Left, time.Now() })
+	}
+	return err
+}
+
+func (j *job) work(tokens int, emit func(i int) error) error {
+	j.stageStart = time.Now()
+	if err := j.queue(); err != nil {
+		return err
+	}
+	defer j.engine.slots.release()
+	if err := j.prefill(); err != nil || tokens == 0 {
+		return err
+	}
+	if err := j.reason(); err != nil {
+		return err
+	}
+	return j.decode(tokens, emit)
+}
+
+func (j *job) queue() error {
+	j.note(func(t *Request) { t.State, t.InputTokens = Queued, j.prompt.tokens })
+	defer j.note(func(t *Request) { t.Queue = j.endStage() })
+	if extra := j.overrides.queue; extra != nil {
+		if err := j.sleepUntil(*extra); err != nil {
+			return err
+		}
+	}
+	return j.engine.slots.acquire(j.r.Context())
+}
+
+func (j *job) prefill() error {
+	cached := j.engine.cache.match(j.prompt.blocks) * j.prompt.blockSize
+	length := j.jitter(j.options.PrefillBase + j.options.PrefillPerToken*time.Duration(j.prompt.tokens-cached))
+	stalled := j.random.Float64() < j.options.StallShare
+	if exact := j.overrides.prefill; exact != nil {
+		length, stalled = *exact, false
+	}
+	if stalled {
+		length += j.options.Stall
+	}
+	j.note(func(t *Request) { t.State, t.CachedTokens, t.Stalled = Prefilling, cached, stalled })
+	defer j.note(func(t *Request) { t.Prefill = j.endStage() })
+	if err := j.sleepUntil(length); err != nil {
+		return err
+	}
+	j.engine.cache.store(j.prompt.blocks)
+	return nil
+}
+
+func (j *job) reason() error {
+	j.note(func(t *Request) { t.State = Decoding })
+	hidden := j.options.ReasoningTokens
+	if hidden == 0 {
+		return nil
+	}
+	defer j.note(func(t *Request) { t.Reasoning = j.endStage() })
+	if err := j.sleepUntil(j.interval() * time.Duration(hidden)); err != nil {
+		return err
+	}
+	j.note(func(t *Request) { t.OutputTokens, t.ReasoningTokens = hidden, hidden })
+	return nil
+}
+
+// decode paces tokens against the stage's start, so that late wake-ups do not add up.
+func (j *job) decode(tokens int, emit func(i int) error) error {
+	defer j.note(func(t *Request) { t.Decode = j.endStage() })
+	var due time.Duration
+	for i := range tokens {
+		if j.breaksAfter(i) {
+			return errBroken
+		}
+		if err := j.sleepUntil(due); err != nil {
+			return err
+		}
+		j.note(func(t *Request) { t.OutputTokens++ })
+		if err := emit(i); err != nil {
+			return err
+		}
+		due += j.interval()
+	}
+	if j.breaksAfter(tokens) {
+		return errBroken
+	}
+	return nil
+}
+
+func (j *job) breaksAfter(sent int) bool {
+	return j.overrides.breakAfter != nil && *j.overrides.breakAfter == sent
+}
+
+func (j *job) interval() time.Duration {
+	if exact := j.overrides.tokenInterval; exact != nil {
+		return *exact
+	}
+	return j.jitter(j.options.TokenInterval)
+}
+
+func (j *job) jitter(d time.Duration) time.Duration {
+	return d + time.Duration(float64(d)*j.options.Jitter*(2*j.random.Float64()-1))
+}
+
+func (j *job) endStage() time.Duration {
+	began := j.stageStart
+	j.stageStart = time.Now()
+	return j.stageStart.Sub(began)
+}
+
+// sleepUntil waits until the stage is offset old, and fails if the caller has left.
+func (j *job) sleepUntil(offset time.Duration) error {
+	ctx := j.r.Context()
+	if wait := offset - time.Since(j.stageStart); wait > 0 {
+		j.timer.Reset(wait)
+		select {
+		case <-j.timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
