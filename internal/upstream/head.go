@@ -1,0 +1,90 @@
+package upstream
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hopwatch/hopwatch/configs"
+)
+
+// requestHead is what every request to one upstream has in common.
+type requestHead struct {
+	// target is the request target up to the endpoint's name.
+	target string
+	query  string
+	params url.Values
+	lines  []byte
+	names  []string
+}
+
+func newRequestHead(base *url.URL, cfg *configs.Upstream, d *dialer) requestHead {
+	h := requestHead{target: strings.TrimSuffix(base.EscapedPath(), "/") + "/", query: base.RawQuery, params: base.Query()}
+	header := http.Header{"Host": {base.Host}, "Accept-Encoding": {"identity"}}
+	if d.forwards() {
+		h.target = "http://" + base.Host + h.target
+		maps.Copy(header, d.proxyHeader())
+	}
+	for name, value := range cfg.Headers {
+		header.Set(name, string(value))
+	}
+	if key := string(cfg.APIKey); key != "" {
+		name := cmp.Or(cfg.AuthHeader, "Authorization")
+		if strings.EqualFold(name, "Authorization") {
+			key = "Bearer " + key
+		}
+		header.Set(name, key)
+	}
+	h.names = slices.Sorted(maps.Keys(header))
+	h.lines = append(h.lines, "Host: "+header.Get("Host")+"\r\n"...)
+	for _, name := range h.names {
+		if name != "Host" {
+			h.lines = append(h.lines, name+": "+header.Get(name)+"\r\n"...)
+		}
+	}
+	return h
+}
+
+// Sets reports whether the upstream's own settings give the header, named in
+// canonical form, so that the caller's must be left out.
+func (u *Upstream) Sets(name []byte) bool {
+	return slices.ContainsFunc(u.head.names, func(own string) bool { return own == string(name) })
+}
+
+func (h *requestHead) append(dst []byte, req *Request, bodyLength int) []byte {
+	dst = append(append(dst, req.Method...), ' ')
+	dst = append(append(dst, h.target...), req.Path...)
+	dst = h.appendQuery(dst, req.Query)
+	dst = append(dst, " HTTP/1.1\r\n"...)
+	dst = append(append(dst, h.lines...), req.Header...)
+	if bodyLength > 0 || req.Method == http.MethodPost {
+		dst = strconv.AppendInt(append(dst, "Content-Length: "...), int64(bodyLength), 10)
+		dst = append(dst, "\r\n"...)
+	}
+	return append(dst, "\r\n"...)
+}
+
+// appendQuery joins the configured query and the caller's, which cannot override it.
+func (h *requestHead) appendQuery(dst, callers []byte) []byte {
+	separator := byte('?')
+	if h.query != "" {
+		dst, separator = append(append(dst, separator), h.query...), '&'
+	}
+	for pair := range bytes.SplitSeq(callers, []byte("&")) {
+		if len(pair) > 0 && !h.configures(pair) {
+			dst, separator = append(append(dst, separator), pair...), '&'
+		}
+	}
+	return dst
+}
+
+func (h *requestHead) configures(pair []byte) bool {
+	escaped, _, _ := bytes.Cut(pair, []byte("="))
+	name, err := url.QueryUnescape(string(escaped))
+	return err == nil && h.params.Has(name)
+}

@@ -1,0 +1,225 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	// staleWindow is how soon after a request, beyond the round trip, a close
+	// means that the server had given up on the connection and never read it.
+	staleWindow       = time.Second
+	maxInterimReplies = 8
+
+	// Lengths of bodies that do not state one, as fasthttp gives them.
+	chunkedLength    = -1
+	untilCloseLength = -2
+)
+
+var headers = sync.Pool{New: func() any { return new(fasthttp.ResponseHeader) }}
+
+// Reply is the answer to one call.
+type Reply struct {
+	Status int
+	// Header is nil before a status has come, and after ReleaseHeader.
+	Header *fasthttp.ResponseHeader
+	// Length is the size of the body that Next gives, or negative if not known.
+	Length int64
+	// Decoded is true if the body came compressed and Next undoes that.
+	Decoded bool
+
+	Reused bool
+	// Connected and Sent are zero if the call did not get that far.
+	Started, Connected, Sent time.Time
+	// Arrived is when the newest bytes so far reached this machine.
+	Arrived   time.Time
+	RoundTrip time.Duration
+
+	ctx     context.Context
+	timeout time.Duration
+	conn    *conn
+	detach  func() bool
+	// spoiled is true if the connection cannot serve another call.
+	spoiled bool
+	// remaining counts the body's bytes still to come, or is one of the lengths above.
+	remaining int64
+	chunks    dechunker
+	ended     bool
+	burst     bool
+	decoder   *decoder
+}
+
+func (r *Reply) attach(c *conn) {
+	c.received = 0
+	r.conn, r.detach = c, context.AfterFunc(r.ctx, c.close)
+}
+
+func (r *Reply) looksStale() bool {
+	return r.ctx.Err() == nil && r.conn.received == 0 &&
+		time.Since(r.Sent) < min(staleWindow+r.conn.socket.RoundTrip(), r.timeout) && r.Sent.Sub(r.Started) < r.timeout
+}
+
+func (r *Reply) readHeader(method string) error {
+	// Wait first: the header parser reports every failure before a byte as EOF.
+	if _, err := r.conn.reader.Peek(1); err != nil {
+		return r.explain(err)
+	}
+	header := headers.Get().(*fasthttp.ResponseHeader)
+	header.SetNoDefaultContentType(true)
+	if err := r.parseHeader(header); err != nil {
+		return r.explain(err)
+	}
+	r.Header, r.Status = header, header.StatusCode()
+	r.Arrived, r.RoundTrip = r.conn.socket.Arrived(), r.conn.socket.RoundTrip()
+	r.spoiled = r.spoiled || header.ConnectionClose()
+	r.remaining = int64(header.ContentLength())
+	if method == http.MethodHead || r.Status == http.StatusNoContent || r.Status == http.StatusNotModified {
+		r.remaining = 0
+	}
+	r.Length, r.ended = r.remaining, r.remaining == 0
+	if !r.ended {
+		r.decodeIfCompressed()
+	}
+	return nil
+}
+
+var errBadHeader = errors.New("the reply is not HTTP, or its headers are cut short or over 64 KiB")
+
+func (r *Reply) parseHeader(header *fasthttp.ResponseHeader) error {
+	for range maxInterimReplies {
+		err := header.Read(r.conn.reader)
+		if _, small := errors.AsType[*fasthttp.ErrSmallBuffer](err); small && r.conn.widen() {
+			err = header.Read(r.conn.reader)
+		}
+		switch {
+		case isTimeout(err):
+			return err
+		case err != nil:
+			return errBadHeader // The parser's own message quotes the reply.
+		case header.StatusCode() >= http.StatusOK:
+			return nil
+		}
+	}
+	return errBadHeader
+}
+
+// Next waits for more of the body and returns all that has arrived, which may
+// be nothing. The bytes are valid until the next call. The end is io.EOF, and
+// may come with the last bytes.
+func (r *Reply) Next() ([]byte, error) {
+	if r.decoder != nil {
+		return r.nextDecoded()
+	}
+	return r.nextRaw()
+}
+
+// Ready reports whether Next has something to return that is already here.
+func (r *Reply) Ready() bool {
+	return r.decoder == nil && (r.ended || r.conn.reader.Buffered() > 0 || r.conn.narrow.Buffered() > 0)
+}
+
+func (r *Reply) nextRaw() ([]byte, error) {
+	if r.ended {
+		return nil, io.EOF
+	}
+	arrived, err := r.fill()
+	if err != nil {
+		if r.ended = r.remaining == untilCloseLength && errors.Is(err, io.EOF); r.ended {
+			return nil, io.EOF
+		}
+		return nil, r.explain(err)
+	}
+	body, used, err := r.unframe(arrived)
+	_, _ = r.conn.reader.Discard(used) // Cannot fail: the bytes are buffered.
+	switch {
+	case err != nil:
+		return body, r.explain(err)
+	case r.ended:
+		return body, io.EOF
+	}
+	return body, nil
+}
+
+// fill returns the buffered bytes, waiting for some if there are none.
+func (r *Reply) fill() ([]byte, error) {
+	c := r.conn
+	if c.reader.Buffered() == 0 {
+		if r.burst {
+			c.widen()
+		} else {
+			c.shrink()
+		}
+		if _, err := c.reader.Peek(1); err != nil {
+			return nil, err
+		}
+		r.Arrived = c.socket.Arrived()
+	}
+	r.burst = c.reader.Buffered() > narrowBuffer/2
+	return c.reader.Peek(c.reader.Buffered())
+}
+
+func (r *Reply) unframe(arrived []byte) (body []byte, used int, err error) {
+	switch r.remaining {
+	case untilCloseLength:
+		return arrived, len(arrived), nil
+	case chunkedLength:
+		body, used, err = r.chunks.decode(arrived)
+		r.ended = r.chunks.done()
+		return body, used, err
+	}
+	used = int(min(int64(len(arrived)), r.remaining))
+	r.remaining -= int64(used)
+	r.ended = r.remaining == 0
+	return arrived[:used], used, nil
+}
+
+// explain turns an I/O error into the reason for it.
+func (r *Reply) explain(err error) error {
+	r.spoiled = true
+	switch {
+	case r.ctx.Err() != nil:
+		return context.Cause(r.ctx)
+	case isTimeout(err):
+		return ErrTimeout
+	case errors.Is(err, io.EOF):
+		err = io.ErrUnexpectedEOF
+	}
+	return fmt.Errorf("%w: %w", ErrBroke, err)
+}
+
+func isTimeout(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }
+
+// ReleaseHeader frees Header early, so that a long stream does not hold it.
+func (r *Reply) ReleaseHeader() {
+	if r.Header != nil {
+		headers.Put(r.Header)
+		r.Header = nil
+	}
+}
+
+// Close pools the connection if the whole body was read, and otherwise closes
+// it. Header stays valid, and closing again does nothing.
+func (r *Reply) Close() {
+	c := r.conn
+	if c == nil {
+		return
+	}
+	r.conn = nil
+	if r.decoder != nil {
+		r.decoder.close()
+	}
+	c.shrink()
+	if r.detach() && r.ended && !r.spoiled && c.reader == c.narrow && c.narrow.Buffered() == 0 {
+		c.pool.put(c)
+	} else {
+		c.close()
+	}
+}

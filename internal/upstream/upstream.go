@@ -1,0 +1,116 @@
+// Package upstream is the gateway's HTTP/1.1 client: dialling, the keep-alive
+// pool, and replies that can be timed and cancelled at any point.
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/hopwatch/hopwatch/configs"
+)
+
+// What went wrong with a call. A cancelled call fails with its context's cause instead.
+var (
+	ErrUnreachable = errors.New("could not be reached")
+	ErrTimeout     = errors.New("was silent for longer than its read_timeout")
+	ErrBroke       = errors.New("broke off its reply")
+)
+
+// Upstream is one configured server. It is safe for concurrent use.
+type Upstream struct {
+	Name   string
+	Host   string
+	Port   int
+	Config *configs.Upstream
+
+	head requestHead
+	pool *pool
+}
+
+// New prepares calls to a server, through the proxy that the environment names for it.
+func New(name string, cfg *configs.Upstream) (*Upstream, error) {
+	base := cfg.URL("")
+	dialer, err := newDialer(base, cfg)
+	if err != nil {
+		return nil, fmt.Errorf("upstream %s: %w", name, err)
+	}
+	port, _ := strconv.Atoi(portOf(base)) // The URL parser allows only digits.
+	return &Upstream{
+		Name: name, Host: base.Hostname(), Port: port, Config: cfg,
+		head: newRequestHead(base, cfg, dialer),
+		pool: &pool{dialer: dialer},
+	}, nil
+}
+
+func portOf(u *url.URL) string {
+	if u.Scheme == "https" {
+		return cmp.Or(u.Port(), "443")
+	}
+	return cmp.Or(u.Port(), "80")
+}
+
+// Request is one call. Do reads its slices and keeps none of them.
+type Request struct {
+	Method string
+	// Path is relative to the base URL, such as "chat/completions".
+	Path  string
+	Query []byte
+	// Header holds whole header lines, each ending in CRLF.
+	Header []byte
+	Body   [][]byte
+}
+
+// Do sends req and reads the reply's headers into reply, whose times are set
+// even on failure. The caller closes reply in either case. Until then,
+// cancelling ctx closes the connection.
+func (u *Upstream) Do(ctx context.Context, req *Request, reply *Reply) error {
+	*reply = Reply{ctx: ctx, timeout: u.Config.ReadTimeout, Started: time.Now()}
+	if c := u.pool.take(reply.Started); c != nil {
+		reply.Reused, reply.Connected = true, reply.Started
+		err := u.call(c, req, reply)
+		if err == nil || !reply.looksStale() {
+			return err
+		}
+		reply.Close()
+		*reply = Reply{ctx: ctx, timeout: reply.timeout, Started: reply.Started}
+	}
+	c, err := u.pool.open(ctx)
+	if err != nil {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	reply.Connected = time.Now()
+	return u.call(c, req, reply)
+}
+
+func (u *Upstream) call(c *conn, req *Request, reply *Reply) error {
+	reply.attach(c)
+	sendErr := c.send(&u.head, req, reply.timeout)
+	reply.Sent = time.Now()
+	if isTimeout(sendErr) {
+		return reply.explain(sendErr)
+	}
+	// A server may answer, say with 413, and close before it has read everything.
+	reply.spoiled = sendErr != nil
+	return reply.readHeader(req.Method)
+}
+
+// Probe asks for the server's models, with its key, and returns the status.
+func (u *Upstream) Probe(ctx context.Context) (status int, err error) {
+	var reply Reply
+	defer reply.Close()
+	if err := u.Do(ctx, &Request{Method: "GET", Path: "models"}, &reply); err != nil {
+		return 0, err
+	}
+	return reply.Status, nil
+}
+
+// Close closes the idle connections, and those in use as their calls end.
+func (u *Upstream) Close() { u.pool.close() }
