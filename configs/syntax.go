@@ -1,0 +1,151 @@
+package configs
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxDepth = 32
+
+// parseDocument returns the file's one YAML document, or nil after reporting why there is none.
+func parseDocument(data []byte, r *report) ast.Node {
+	text, ok := decodeText(data, r)
+	if !ok {
+		return nil
+	}
+	tokens := lexer.Tokenize(text)
+	if deep := tooDeep(tokens); deep != nil {
+		r.atLine(deep.Position.Line, "nested more than %d levels deep", maxDepth)
+		return nil
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		reportSyntax(err, text, r)
+		return nil
+	}
+	return onlyDocument(file, r)
+}
+
+func decodeText(data []byte, r *report) (string, bool) {
+	if len(data) > maxFileSize {
+		r.atLine(1, "%v", errTooLarge)
+		return "", false
+	}
+	decoded, _, err := transform.Bytes(textunicode.BOMOverride(textunicode.UTF8.NewDecoder()), data)
+	if err != nil {
+		r.atLine(1, "cannot be read as text (%v); save the file as UTF-8", err)
+		return "", false
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded))
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		if cause := strayCharacter(line); cause != "" {
+			r.atLine(number, "%s", cause)
+		}
+		if strings.Contains(line, "\x00") {
+			break // The other lines would say the same.
+		}
+	}
+	return text, len(r.problems) == 0
+}
+
+// strayCharacter names what an editor or a web page left in a line, which YAML would take as part of a value.
+func strayCharacter(line string) string {
+	content, _, _ := strings.Cut(" "+line, " #")
+	for _, c := range content {
+		switch {
+		case c == '\t' || c == '\n' || c == ' ':
+		case c == unicode.ReplacementChar || unicode.IsControl(c):
+			return "holds bytes that are not text; save the file as UTF-8"
+		case unicode.IsSpace(c) || unicode.Is(unicode.Cf, c):
+			return "holds a non-breaking space or an invisible character; type the line again"
+		case strings.ContainsRune("“”‘’", c):
+			return `holds a curly quote; use a straight one (")`
+		}
+	}
+	return ""
+}
+
+// tooDeep finds nesting that costs one or two bytes a level, on which the parser takes quadratic time.
+func tooDeep(tokens token.Tokens) *token.Token {
+	brackets, dashes := 0, 0
+	for _, t := range tokens {
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets = max(0, brackets-1)
+		case token.SequenceEntryType, token.MappingKeyType, token.TagType:
+			dashes++
+		default:
+			dashes = 0
+		}
+		if brackets+dashes > maxDepth {
+			return t
+		}
+	}
+	return nil
+}
+
+var quotedSource = regexp.MustCompile(` ?".*"`)
+
+// reportSyntax leaves out the source that the parser quotes, which may hold a secret.
+func reportSyntax(err error, text string, r *report) {
+	line, cause := 1, "cannot be parsed"
+	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
+		line, cause = syntax.GetToken().Position.Line, quotedSource.ReplaceAllString(syntax.GetMessage(), "")
+	}
+	lines := strings.Split(text, "\n")
+	line = min(max(line, 1), len(lines))
+	r.atLine(line, "not valid YAML: %s; %s", cause, syntaxAdvice(lines[line-1]))
+}
+
+var bareVariableInBrackets = regexp.MustCompile(`[\[{,:]\s*\$\{`)
+
+func syntaxAdvice(line string) string {
+	switch {
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		return "indent with spaces, not tabs"
+	case bareVariableInBrackets.MatchString(line) && strings.ContainsAny(strings.ReplaceAll(line, "${", ""), "[{"):
+		return `inside [ ] or { }, put a variable in quotes: "${NAME}"`
+	case strings.Contains(line, "*"):
+		return `put a name that starts with * in quotes: "*"`
+	}
+	return "check the indentation, colons, quotes and brackets on this line and the one before"
+}
+
+func onlyDocument(file *ast.File, r *report) ast.Node {
+	var body ast.Node
+	for _, document := range file.Docs {
+		switch {
+		case document.Body == nil || document.Body.Type() == ast.DirectiveType:
+		case body != nil:
+			r.atLine(lineOf(document.Body), `a second YAML document starts here; remove the "---" above it`)
+			return nil
+		default:
+			body = document.Body
+		}
+	}
+	if body == nil {
+		r.atLine(1, "the file is empty; it needs upstreams and a way to authenticate")
+	}
+	return body
+}
+
+func lineOf(n ast.Node) int {
+	if t := n.GetToken(); t != nil {
+		return max(1, t.Position.Line)
+	}
+	return 1
+}

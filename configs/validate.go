@@ -1,0 +1,175 @@
+package configs
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const maxWeight = 1_000_000
+
+// validator holds the rules that a value's type does not. It also resolves relative paths.
+type validator struct {
+	*report
+	cfg    *Config
+	folder string
+}
+
+func (v validator) validate() {
+	v.listeners()
+	v.tls(top("tls"), v.cfg.TLS)
+	v.redis(top("redis"), v.cfg.Redis)
+	v.upstreams(top("upstreams"))
+	v.models(top("models"))
+	v.auth(top("auth"))
+	v.workloads(top("workloads"))
+	for i := range v.cfg.JWT {
+		v.issuer(top("jwt").item(i), &v.cfg.JWT[i])
+	}
+	v.telemetry(top("telemetry"), &v.cfg.Telemetry)
+}
+
+// sorted walks a map in order of name, so that the same file gives the same report.
+func sorted[V any](named map[string]V) iter.Seq2[string, V] {
+	return func(yield func(string, V) bool) {
+		for _, name := range slices.Sorted(maps.Keys(named)) {
+			if !yield(name, named[name]) {
+				return
+			}
+		}
+	}
+}
+
+func (v validator) required(at keyPath, value, what string) {
+	if value == "" {
+		v.fail(at, "is required: %s", what)
+	}
+}
+
+// choice returns value in lower case, which must be one of the choices.
+func (v validator) choice(at keyPath, value string, choices ...string) string {
+	value = strings.ToLower(value)
+	if !slices.Contains(choices, value) {
+		v.unknown(at, "must be one of "+strings.Join(choices, ", "), value, slices.Values(choices))
+	}
+	return value
+}
+
+func (v validator) listeners() {
+	admin, at := v.cfg.Admin, top("admin")
+	v.check(top("listen"), checkAddress(v.cfg.Listen))
+	v.check(at.key("listen"), checkAddress(admin.Listen))
+	v.check(at.key("token"), checkKey(admin.Token))
+	if admin.Token == "" && !isLoopback(admin.Listen) && !v.failed[at.key("token")] {
+		v.fail(at.key("listen"), "is open to other machines; set admin.token, or listen on 127.0.0.1")
+	}
+	if admin.Listen == v.cfg.Listen && !strings.HasSuffix(admin.Listen, ":0") {
+		v.fail(top("listen"), "is the same as admin.listen (%s); give each its own port", admin.Listen)
+	}
+}
+
+func (v validator) redis(at keyPath, redis *Redis) {
+	if redis == nil {
+		return
+	}
+	v.required(at.key("url"), string(redis.URL), "such as redis://127.0.0.1:6379")
+	v.check(at.key("url"), checkRedisURL(string(redis.URL)))
+	if redis.Prefix == "" || strings.ContainsAny(redis.Prefix, "{}") {
+		v.fail(at.key("prefix"), "must not be empty or hold { or }, which Redis reads as a hash tag")
+	}
+	redis.OnFailure = v.choice(at.key("on_failure"), redis.OnFailure, "local", "deny", "allow")
+}
+
+func (v validator) upstreams(at keyPath) {
+	if len(v.cfg.Upstreams) == 0 {
+		v.fail(at, "is required: name at least one, with its base_url")
+	}
+	for name, upstream := range sorted(v.cfg.Upstreams) {
+		v.upstream(at.key(name), upstream)
+		v.check(at.key(name), checkOneLine(name))
+	}
+}
+
+func (v validator) upstream(at keyPath, u *Upstream) {
+	v.required(at.key("base_url"), u.BaseURL, "the URL that you would give an SDK")
+	v.check(at.key("base_url"), checkBaseURL(u.BaseURL))
+	v.check(at.key("api_key"), checkOneLine(string(u.APIKey)))
+	if u.AuthHeader != "" {
+		v.check(at.key("auth_header"), checkHeaderName(u.AuthHeader))
+	}
+	v.headers(at.key("headers"), u)
+	v.file(at.key("ca_file"), &u.CAFile, checkCertificates)
+}
+
+func (v validator) headers(at keyPath, u *Upstream) {
+	setBy := map[string]string{}
+	if u.APIKey != "" && u.AuthHeader == "" {
+		setBy["authorization"] = "api_key"
+	} else if u.APIKey != "" {
+		setBy[strings.ToLower(u.AuthHeader)] = "api_key"
+	}
+	for name, value := range sorted(u.Headers) {
+		v.check(at.key(name), checkHeaderName(name))
+		v.check(at.key(name), checkOneLine(string(value)))
+		if other, taken := setBy[strings.ToLower(name)]; taken {
+			v.fail(at.key(name), "is already set by %s; keep one of them", other)
+		}
+		setBy[strings.ToLower(name)] = name
+		if value == "" {
+			delete(u.Headers, name)
+		}
+	}
+}
+
+func (v validator) models(at keyPath) {
+	switch {
+	case len(v.cfg.Models) > 0:
+	case len(v.cfg.Upstreams) > 1:
+		v.fail(at, "is required with more than one upstream: say which models go to each")
+	case v.given(at):
+		v.fail(at, "is empty; name a model, or remove the key to send every model to the upstream")
+	}
+	for name, model := range sorted(v.cfg.Models) {
+		v.targets(at.key(name).key("targets"), model.Targets)
+		v.check(at.key(name), checkOneLine(name))
+	}
+}
+
+func (v validator) targets(at keyPath, targets []Target) {
+	serving := false
+	for i, target := range targets {
+		item := at.item(i)
+		v.required(item.key("upstream"), target.Upstream, "a name under upstreams")
+		if v.cfg.Upstreams[target.Upstream] == nil && len(v.cfg.Upstreams) > 0 {
+			v.unknown(item.key("upstream"), fmt.Sprintf("no upstream is named %q", target.Upstream), target.Upstream, maps.Keys(v.cfg.Upstreams))
+		}
+		v.check(item.key("model"), checkOneLine(target.Model))
+		if target.Weight < 0 || target.Weight > maxWeight {
+			v.fail(item.key("weight"), "must be between 0 and %d", maxWeight)
+		}
+		serving = serving || target.Weight > 0 || v.failed[item.key("weight")]
+	}
+	if !serving {
+		v.fail(at, "needs at least one target with a weight above 0, such as [{upstream: NAME}]")
+	}
+}
+
+func (v validator) telemetry(at keyPath, t *Telemetry) {
+	switch strings.ToLower(t.AccessLog) {
+	case "stdout", "off":
+		t.AccessLog = strings.ToLower(t.AccessLog)
+	case "", "true", "false", "on", "yes", "no", "none", "stderr":
+		v.fail(at.key("access_log"), "must be stdout, off or a path; for a file of this name, start with ./")
+	default:
+		t.AccessLog = v.resolve(t.AccessLog)
+	}
+	if t.OTLPEndpoint != "" {
+		_, err := parseHTTPURL(t.OTLPEndpoint, "http://127.0.0.1:4318")
+		v.check(at.key("otlp_endpoint"), err)
+	}
+	if t.SampleRatio < 0 || t.SampleRatio > 1 {
+		v.fail(at.key("sample_ratio"), "must be between 0 and 1")
+	}
+}

@@ -1,0 +1,153 @@
+package configs
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"strings"
+)
+
+func (v validator) auth(at keyPath) {
+	v.cfg.Auth = AuthMode(v.choice(at, string(v.cfg.Auth), string(AuthRequired), string(AuthForward)))
+	if v.cfg.Auth == AuthForward {
+		v.forwarding(at)
+	} else if !v.namesCredentials() {
+		v.fail(at, `nobody could call: give a workload "keys", add a "jwt" issuer, or set "auth: forward"`)
+	}
+}
+
+// namesCredentials counts an attempt that failed, since that has been reported already.
+func (v validator) namesCredentials() bool {
+	for name, workload := range v.cfg.Workloads {
+		at := top("workloads").key(name)
+		if len(workload.Keys) > 0 || v.failed[at] || v.failed[at.key("keys")] {
+			return true
+		}
+	}
+	return len(v.cfg.JWT) > 0 || v.failed[top("workloads")] || v.failed[top("jwt")]
+}
+
+// forwarding refuses what "auth: forward" would ignore, or would hand to anyone who can connect.
+func (v validator) forwarding(at keyPath) {
+	const unchecked = `has no effect with "auth: forward", which checks no credential; remove one of them`
+	if len(v.cfg.Upstreams) > 1 {
+		v.fail(at, "forward takes one upstream, so that a caller's key reaches only its own provider")
+	}
+	for name, upstream := range sorted(v.cfg.Upstreams) {
+		if upstream.APIKey != "" {
+			v.fail(top("upstreams").key(name).key("api_key"), `cannot be set with "auth: forward", which sends the caller's own key`)
+		}
+	}
+	for name, workload := range sorted(v.cfg.Workloads) {
+		if name != DefaultWorkload {
+			v.fail(top("workloads").key(name), `with "auth: forward" every caller is the workload %q; rename or remove this one`, DefaultWorkload)
+		} else if len(workload.Keys) > 0 {
+			v.fail(top("workloads").key(name).key("keys"), unchecked)
+		}
+	}
+	if len(v.cfg.JWT) > 0 {
+		v.fail(top("jwt"), unchecked)
+	}
+}
+
+func (v validator) workloads(at keyPath) {
+	owners := map[[sha256.Size]byte]string{}
+	for name, workload := range sorted(v.cfg.Workloads) {
+		for i, key := range workload.Keys {
+			v.key(at.key(name).key("keys").item(i), key, name, owners)
+		}
+		v.allowList(at.key(name).key("models"), workload.Models)
+		v.limits(at.key(name).key("limits"), workload.Limits)
+		v.check(at.key(name), checkOneLine(name))
+	}
+}
+
+func (v validator) key(at keyPath, key Secret, workload string, owners map[[sha256.Size]byte]string) {
+	digest, err := KeyDigest(key)
+	v.check(at, err)
+	if digest == sha256.Sum256(nil) {
+		v.fail(at, "is empty, or the hash of an empty key")
+	}
+	if digest == sha256.Sum256([]byte(key)) {
+		v.check(at, checkKey(key))
+	}
+	if owner, taken := owners[digest]; taken && owner != workload {
+		v.fail(at, "is also a key of the workload %q; a key belongs to one workload", owner)
+	}
+	owners[digest] = workload
+}
+
+func (v validator) allowList(at keyPath, names []string) {
+	if v.given(at) && len(names) == 0 {
+		v.fail(at, "is empty, which could mean all or none; list some models, or remove the key to allow all")
+	}
+	for i, name := range names {
+		v.required(at.item(i), name, "a model's name or a pattern")
+		if !strings.Contains(name, "*") && !v.routes(name) {
+			v.unknown(at.item(i), fmt.Sprintf("nothing under models serves %q", name), name, maps.Keys(v.cfg.Models))
+		}
+	}
+}
+
+func (v validator) routes(model string) bool {
+	if len(v.cfg.Models) == 0 || v.cfg.Models[model] != nil {
+		return true
+	}
+	for pattern := range v.cfg.Models {
+		if Match(pattern, model) {
+			return true
+		}
+	}
+	return false
+}
+
+func (v validator) limits(at keyPath, limits Limits) {
+	v.limit(at.key("rpm"), limits.RPM)
+	v.limit(at.key("tpm"), limits.TPM)
+	v.limit(at.key("concurrency"), limits.Concurrency)
+}
+
+func (v validator) limit(at keyPath, limit int64) {
+	if v.given(at) && limit <= 0 {
+		v.fail(at, "must be 1 or more; remove the key for no limit")
+	}
+}
+
+func (v validator) issuer(at keyPath, issuer *Issuer) {
+	v.required(at.key("issuer"), issuer.Issuer, `the "iss" claim of the tokens`)
+	v.required(at.key("audience"), issuer.Audience, `the "aud" claim that tokens for this gateway carry`)
+	v.required(at.key("workload_claim"), issuer.WorkloadClaim, "the claim that names a workload")
+	v.file(at.key("public_key_file"), &issuer.PublicKeyFile, checkPublicKey)
+	switch {
+	case issuer.Secret != "" && issuer.PublicKeyFile != "":
+		v.fail(at.key("secret"), "cannot be set beside public_key_file; list the issuer twice to trust both")
+	case strings.Contains(string(issuer.Secret), "-----BEGIN"):
+		v.fail(at.key("secret"), "is a PEM key, not a shared secret; save the public key to a file and use public_key_file")
+	case issuer.PublicKeyFile == "" && !v.failed[at.key("public_key_file")]:
+		v.required(at.key("secret"), string(issuer.Secret), "a shared secret, or public_key_file in its place")
+	}
+	v.claimable(at.key("workloads"), issuer.Workloads)
+}
+
+func (v validator) claimable(at keyPath, patterns []string) {
+	if len(patterns) == 0 {
+		v.fail(at, `is required: the workloads that this issuer's tokens may name, or ["*"] for all`)
+	}
+	for i, pattern := range patterns {
+		if !v.hasWorkload(pattern) {
+			v.unknown(at.item(i), fmt.Sprintf("no workload matches %q", pattern), pattern, maps.Keys(v.cfg.Workloads))
+		}
+	}
+}
+
+func (v validator) hasWorkload(pattern string) bool {
+	if v.cfg.Workloads[pattern] != nil || v.failed[top("workloads")] {
+		return true
+	}
+	for name := range v.cfg.Workloads {
+		if Match(pattern, name) {
+			return true
+		}
+	}
+	return false
+}
