@@ -1,0 +1,125 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hopwatch/hopwatch/configs"
+)
+
+func newCheckCommand() *cobra.Command {
+	var path string
+	var connect, asJSON bool
+	command := &cobra.Command{
+		Use:   "check --config FILE",
+		Short: "Validate a configuration file, and print where each model's requests go",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if path == "" {
+				return usageError{errors.New("check needs a file: give --config FILE")}
+			}
+			cfg, err := configs.Load(path)
+			if err != nil {
+				return err
+			}
+			report := checkReport{Targets: listTargets(cfg)}
+			if connect {
+				report.Connections = tryConnections(cmd.Context(), cfg)
+			}
+			if asJSON {
+				return errors.Join(printJSON(cmd.OutOrStdout(), report), report.failure())
+			}
+			return errors.Join(report.print(cmd.OutOrStdout(), path), report.failure())
+		},
+	}
+	command.Flags().StringVar(&path, "config", "", "configuration `file`")
+	command.Flags().BoolVar(&connect, "connect", false, "also try the upstreams, Redis and the OTLP collector")
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}
+
+type checkReport struct {
+	Targets     []checkedTarget `json:"targets"`
+	Connections []connection    `json:"connections,omitempty"`
+}
+
+type checkedTarget struct {
+	Model         string `json:"model"`
+	Upstream      string `json:"upstream"`
+	UpstreamModel string `json:"upstream_model"`
+	Weight        int    `json:"weight"`
+	// URL is where a chat completion goes.
+	URL string `json:"url"`
+}
+
+func listTargets(cfg *configs.Config) []checkedTarget {
+	var targets []checkedTarget
+	for _, model := range slices.Sorted(maps.Keys(cfg.Models)) {
+		for _, target := range cfg.Models[model].Targets {
+			if target.Model == "" {
+				target.Model = model
+			}
+			address := withoutSecrets(*cfg.Upstreams[target.Upstream].URL("chat/completions"))
+			targets = append(targets, checkedTarget{model, target.Upstream, target.Model, target.Weight, address})
+		}
+	}
+	return targets
+}
+
+// withoutSecrets hides every query value but Azure's api-version, since any other may be a key.
+func withoutSecrets(address url.URL) string {
+	address.User = nil
+	if address.RawQuery == "" {
+		return address.String()
+	}
+	pairs := strings.Split(address.RawQuery, "&")
+	for i, pair := range pairs {
+		switch name, _, hasValue := strings.Cut(pair, "="); {
+		case !hasValue:
+			pairs[i] = "[redacted]"
+		case name != "api-version":
+			pairs[i] = name + "=[redacted]"
+		}
+	}
+	address.RawQuery = strings.Join(pairs, "&")
+	return address.String()
+}
+
+func (r checkReport) print(out io.Writer, path string) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s is valid.\n\nMODEL\tUPSTREAM\tSENT AS\tWEIGHT\tURL\n", path)
+	for _, t := range r.Targets {
+		fmt.Fprintf(&text, "%s\t%s\t%s\t%d\t%s\n", t.Model, t.Upstream, t.UpstreamModel, t.Weight, t.URL)
+	}
+	if len(r.Connections) > 0 {
+		text.WriteString("\nCONNECTION\tADDRESS\tRESULT\n")
+	}
+	for _, c := range r.Connections {
+		verdict := "FAILED"
+		if c.OK {
+			verdict = "ok"
+		}
+		fmt.Fprintf(&text, "%s\t%s\t%s: %s\n", c.Name, c.Address, verdict, c.Detail)
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, err := io.WriteString(table, text.String())
+	return errors.Join(err, table.Flush())
+}
+
+func (r checkReport) failure() error {
+	var failures []error
+	for _, c := range r.Connections {
+		if !c.OK {
+			failures = append(failures, fmt.Errorf("%s: %s", c.Name, c.Detail))
+		}
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/internal/upstream"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+const connectCheckLimit = 10 * time.Second
+
+// A connection is the result of trying one thing that the gateway depends on.
+type connection struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	OK      bool   `json:"ok"`
+	Detail  string `json:"detail"`
+}
+
+// tryConnections tries everything at once, so that dead hosts cost one wait between them.
+func tryConnections(ctx context.Context, cfg *configs.Config) []connection {
+	ctx, cancel := context.WithTimeout(ctx, connectCheckLimit)
+	defer cancel()
+	names := slices.Sorted(maps.Keys(cfg.Upstreams))
+	results := make([]connection, len(names)+2)
+	var tries sync.WaitGroup
+	for i, name := range names {
+		tries.Go(func() { results[i] = tryUpstream(ctx, name, cfg.Upstreams[name], cfg.Auth) })
+	}
+	if cfg.Redis != nil {
+		tries.Go(func() { results[len(names)] = tryRedis(ctx, cfg.Redis) })
+	}
+	tries.Go(func() { results[len(names)+1] = tryCollector(ctx, cfg.Telemetry.OTLPEndpoint) })
+	tries.Wait()
+	return slices.DeleteFunc(results, func(c connection) bool { return c == connection{} })
+}
+
+func (c connection) passed(detail string) connection {
+	c.OK, c.Detail = true, detail
+	return c
+}
+
+func (c connection) failed(err error, fix string) connection {
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("no answer in time")
+	}
+	c.Detail = fmt.Sprintf("%v; %s", err, fix)
+	return c
+}
+
+func tryUpstream(ctx context.Context, name string, cfg *configs.Upstream, auth configs.AuthMode) connection {
+	c := connection{Name: "upstream " + name, Address: withoutSecrets(*cfg.URL("models"))}
+	target, err := upstream.New(name, cfg)
+	if err != nil {
+		return c.failed(err, "check ca_file and the proxy variables")
+	}
+	defer target.Close()
+	status, err := target.Probe(ctx)
+	if err != nil {
+		return c.failed(err, "check that it is running, and base_url, ca_file and the proxy variables")
+	}
+	answer := fmt.Errorf("answered %d %s", status, http.StatusText(status))
+	wantsKey := status == http.StatusUnauthorized || status == http.StatusForbidden
+	switch {
+	case status/100 == 2:
+		return c.passed(answer.Error())
+	case wantsKey && auth == configs.AuthForward:
+		return c.passed(answer.Error() + ", as it should without a caller's key")
+	case wantsKey:
+		return c.failed(answer, "check api_key and auth_header")
+	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError:
+		return c.failed(answer, "check the upstream's health and quota")
+	}
+	return c.failed(answer, "check the path of base_url")
+}
+
+func tryRedis(ctx context.Context, cfg *configs.Redis) connection {
+	c := connection{Name: "redis"}
+	options, err := redis.ParseURL(string(cfg.URL))
+	if err != nil {
+		// The parser's message can quote the password.
+		return c.failed(errors.New("redis.url does not parse"), "use a URL such as redis://127.0.0.1:6379")
+	}
+	c.Address = options.Addr
+	options.MaxRetries, options.DialerRetries, options.ContextTimeoutEnabled = -1, 1, true
+	logging.Disable()
+	client := redis.NewClient(options)
+	defer func() { _ = client.Close() }()
+	// Limits need scripts, which a server that answers PING may still forbid.
+	if err := client.Eval(ctx, "return 1", nil).Err(); err != nil {
+		return c.failed(err, "check that it is running, and redis.url")
+	}
+	return c.passed("ran a script")
+}
+
+// tryCollector returns the zero connection if spans are off.
+func tryCollector(ctx context.Context, endpoint string) connection {
+	address, err := tracing.ProbeCollector(ctx, endpoint)
+	c := connection{Name: "otlp", Address: address}
+	switch {
+	case errors.Is(err, tracing.ErrNoCollector):
+		return connection{}
+	case err != nil:
+		return c.failed(err, "check that the collector is running, and telemetry.otlp_endpoint")
+	}
+	return c.passed("took an empty export")
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hopwatch/hopwatch/internal/demo"
+)
+
+func newDemoCommand() *cobra.Command {
+	var options demo.Options
+	var duration time.Duration
+	command := &cobra.Command{
+		Use:   "demo",
+		Short: "Run the gateway with simulated upstreams and traffic, and print where the time goes",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if duration < 0 {
+				return usageError{errors.New("--duration is negative: use a length such as 30s")}
+			}
+			ctx := cmd.Context()
+			if duration > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, duration)
+				defer cancel()
+			}
+			return runDemo(ctx, cmd, options)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&options.Listen, "listen", "", "`address` of the gateway (default "+demo.DefaultListen+", or a free port)")
+	flags.StringVar(&options.AdminListen, "admin-listen", "", "loopback `address` for metrics (default "+demo.DefaultAdminListen+", or a free port)")
+	flags.DurationVar(&duration, "duration", 0, "stop after this long (default: run until Ctrl-C)")
+	return command
+}
+
+func runDemo(ctx context.Context, cmd *cobra.Command, options demo.Options) error {
+	show, err := demo.Start(options)
+	if err != nil {
+		return err
+	}
+	defer show.Close()
+	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	gateway, err := startApp(show.Config(), logger, show.Observe)
+	if err != nil {
+		return err
+	}
+	// The gateway outlives the traffic, which would otherwise fail as it stops.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	shown := make(chan error, 1)
+	go func() {
+		defer stop()
+		shown <- show.Run(ctx, cmd.OutOrStdout(), gateway.dataAddr, gateway.adminAddr)
+	}()
+	return errors.Join(gateway.run(serving), <-shown)
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hopwatch/hopwatch/internal/sim"
+)
+
+func newSimCommand() *cobra.Command {
+	var listen string
+	var options sim.Options
+	command := &cobra.Command{
+		Use:     "sim",
+		Short:   "Run a simulated engine with slots, a queue, a prefix cache and paced tokens",
+		Example: "  hopwatch sim --slots 2 --jitter 0.1 --timing none",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := options.Validate(); err != nil {
+				return usageError{err}
+			}
+			listener, err := net.Listen("tcp", listen)
+			if err != nil {
+				return fmt.Errorf("%w; set --listen to a free address, such as 127.0.0.1:0", err)
+			}
+			if _, err := fmt.Fprintf(cmd.OutOrStdout(), "listening on http://%s\n", listener.Addr()); err != nil {
+				return err
+			}
+			return sim.New(options).Serve(cmd.Context(), listener)
+		},
+	}
+	command.Flags().StringVar(&listen, "listen", "127.0.0.1:8000", "`address` to serve on; port 0 takes a free one")
+	addSimFlags(command, &options)
+	return command
+}
+
+func addSimFlags(command *cobra.Command, o *sim.Options) {
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.IntVar(&o.Slots, "slots", 8, "requests that run at once; 0 is no limit")
+	flags.DurationVar(&o.PrefillBase, "prefill-base", 20*time.Millisecond, "prefill time of an empty prompt")
+	flags.DurationVar(&o.PrefillPerToken, "prefill-per-token", 100*time.Microsecond, "prefill time of each uncached prompt token")
+	flags.DurationVar(&o.TokenInterval, "token-interval", 10*time.Millisecond, "time between output tokens")
+	flags.IntVar(&o.OutputTokens, "output-tokens", 0, "length of a reply; 0 runs to max_tokens, or to 16 without one")
+	flags.IntVar(&o.ReasoningTokens, "reasoning-tokens", 0, "hidden tokens before the first output")
+	flags.IntVar(&o.CacheTokens, "cache-tokens", 1_000_000, "size of the prefix cache; 0 is none, -1 never evicts")
+	flags.IntVar(&o.CacheBlock, "cache-block", 16, "tokens in a cache block")
+	flags.Float64Var(&o.Jitter, "jitter", 0, "vary prefill and token intervals by this share, such as 0.1 for ±10%")
+	flags.Float64Var(&o.StallShare, "stall-share", 0, "share of requests whose prefill stalls, from 0 to 1")
+	flags.DurationVar(&o.Stall, "stall", 2*time.Second, "length of a stall")
+	flags.Uint64Var(&o.Seed, "seed", 1, "seed of the jitter and the stalls")
+	flags.StringVar(&o.APIKey, "api-key", "", "`key` that requests must carry")
+	flags.StringSliceVar(&o.Models, "models", nil, "the only model `names` to serve (default any)")
+	flags.BoolVar(&o.EarlyHeaders, "early-headers", false, "send a stream's headers before it queues, as vLLM does")
+	flags.StringVar((*string)(&o.Timing), "timing", string(sim.TimingVLLM), "`style` of reported timings: vllm, groq, llamacpp or none")
+	flags.IntVar(&o.FailStatus, "fail-status", 0, "answer every request with this `status`")
+	flags.IntVar(&o.History, "history", 10_000, "requests to keep for /sim/requests")
+}

@@ -1,0 +1,149 @@
+// Package demo surrounds a gateway with simulated upstreams and light traffic,
+// and prints where each request's time went.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+// The addresses that a demo takes if they are free.
+const (
+	DefaultListen      = "127.0.0.1:4100"
+	DefaultAdminListen = "127.0.0.1:4101"
+)
+
+const (
+	anyPort = "127.0.0.1:0"
+	apiKey  = "hopwatch-demo"
+	// backlog is how many lines may wait for a slow terminal.
+	backlog = 1024
+)
+
+// Options holds the addresses that the user chose. An empty one means the default, or else a free port.
+type Options struct {
+	Listen      string
+	AdminListen string
+}
+
+// Demo is everything but the gateway, which the caller starts from [Demo.Config].
+type Demo struct {
+	config  *configs.Config
+	records chan *tracing.Record
+	skipped atomic.Int64
+
+	stopEngines context.CancelFunc
+	engines     sync.WaitGroup
+}
+
+// Start starts the simulated upstreams.
+func Start(options Options) (*Demo, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	d := &Demo{records: make(chan *tracing.Record, backlog), stopEngines: stop}
+	addresses, err := d.startEngines(ctx)
+	if err == nil {
+		listen := cmp.Or(options.Listen, ifFree(DefaultListen, options.AdminListen))
+		admin := cmp.Or(options.AdminListen, ifFree(DefaultAdminListen, listen))
+		d.config, err = configs.Parse("demo", configFile(listen, admin, addresses))
+	}
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// ifFree returns address, or any port if address is busy or spoken for.
+func ifFree(address, taken string) string {
+	if address == taken {
+		return anyPort
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil || listener.Close() != nil {
+		return anyPort
+	}
+	return address
+}
+
+// Config returns the configuration of a gateway in front of the simulated upstreams.
+func (d *Demo) Config() *configs.Config { return d.config }
+
+// Observe queues a record's line. It never blocks.
+func (d *Demo) Observe(record *tracing.Record) {
+	select {
+	case d.records <- record:
+	default:
+		d.skipped.Add(1)
+	}
+}
+
+// Run sends traffic to the gateway at data, and prints a line for each of its requests, until ctx ends.
+func (d *Demo) Run(ctx context.Context, out io.Writer, data, admin net.Addr) error {
+	if _, err := io.WriteString(out, welcome(baseURL(data), baseURL(admin))); err != nil {
+		return err
+	}
+	var traffic sync.WaitGroup
+	defer traffic.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	traffic.Go(func() { sendTraffic(ctx, baseURL(data)) })
+	return d.printRecords(ctx, out)
+}
+
+func (d *Demo) printRecords(ctx context.Context, out io.Writer) error {
+	for printed := 0; ; printed++ {
+		select {
+		case <-ctx.Done():
+			return nil
+		case record := <-d.records:
+			text := line(record)
+			if printed%linesPerHeading == 0 {
+				text = heading() + text
+			}
+			if skipped := d.skipped.Swap(0); skipped > 0 {
+				text += fmt.Sprintf("(%d requests came too fast to print)\n", skipped)
+			}
+			if _, err := io.WriteString(out, text); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// Close stops the simulated upstreams.
+func (d *Demo) Close() {
+	d.stopEngines()
+	d.engines.Wait()
+}
+
+// baseURL names a listener as a client on this machine reaches it.
+func baseURL(address net.Addr) string {
+	if tcp, ok := address.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		return "http://127.0.0.1:" + strconv.Itoa(tcp.Port)
+	}
+	return "http://" + address.String()
+}
+
+func welcome(data, admin string) string {
+	return fmt.Sprintf(`Hopwatch is running in front of three simulated engines. Ctrl-C stops it.
+
+Send a request of your own:
+
+  curl -N %s/v1/chat/completions -H 'Authorization: Bearer %s' -H 'Content-Type: application/json' -d '{"model":"chat","stream":true,"messages":[{"role":"user","content":"Hello"}]}'
+
+Metrics: %s/metrics
+
+Models:
+%s
+Each line is one request, in milliseconds. Its phases add up to its total:
+%s`, data, apiKey, admin, modelLegend(), phaseLegend())
+}
