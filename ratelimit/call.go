@@ -1,0 +1,124 @@
+package ratelimit
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed sync.lua
+var syncSource string
+
+var syncScript = redis.NewScript(syncSource)
+
+// replyWidth is how many numbers sync.lua returns for each scope.
+const replyWidth = 5
+
+// call is one run of sync.lua: all that one group has queued.
+type call struct {
+	accounts []*account
+	tickets  []*ticket
+	claimed  []*account // the accounts of each ticket's scopes, end to end
+	command  *redis.Cmd
+}
+
+func (c *call) keys() []string {
+	keys := make([]string, len(c.accounts))
+	for i, a := range c.accounts {
+		keys[i] = a.key
+	}
+	return keys
+}
+
+// encode returns the JSON array of numbers that sync.lua describes.
+func (c *call) encode(sequence, nowMs int64) []byte {
+	out := make([]byte, 0, 32+64*len(c.accounts)+12*len(c.claimed))
+	out = appendNumbers(append(out, '['), sequence, nowMs)
+	for _, a := range c.accounts {
+		var claimed int64
+		if a.claimed {
+			claimed = 1
+		}
+		out = appendNumbers(out, a.limits.RPM, a.limits.TPM, a.limits.Concurrency, claimed, a.held,
+			a.unsent.requests, a.unsent.tokens, a.unsent.tokenFloor, cmp.Or(a.doubtedFrom, sequence))
+	}
+	claimed := c.claimed
+	for _, t := range c.tickets {
+		count := len(t.claim.Scopes)
+		out = appendNumbers(out, t.claim.Tokens, int64(count))
+		for _, a := range claimed[:count] {
+			out = appendNumbers(out, int64(a.position))
+		}
+		claimed = claimed[count:]
+	}
+	out[len(out)-1] = ']'
+	return out
+}
+
+func appendNumbers(out []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		out = append(strconv.AppendInt(out, n, 10), ',')
+	}
+	return out
+}
+
+// read takes from the reply each scope's counters as the first claim found them.
+func (c *call) read() error {
+	reply, err := c.command.Int64Slice()
+	if err != nil {
+		return err
+	}
+	if len(reply) != replyWidth*len(c.accounts) {
+		return fmt.Errorf("the script returned %d numbers for %d scopes", len(reply), len(c.accounts))
+	}
+	for i, a := range c.accounts {
+		row := reply[i*replyWidth:]
+		a.shared = counters{
+			requests: bucket{limit: row[0], spent: row[1]},
+			tokens:   bucket{limit: row[2], spent: row[3]},
+			slots:    row[4], slotLimit: a.limits.Concurrency,
+		}
+		a.confirm()
+	}
+	return nil
+}
+
+// answer repeats the script's decisions from the counters it began with, which
+// yields every refusal and quota without Redis spending time on them. It
+// returns the leases whose callers had given up.
+func (c *call) answer() (abandoned []*Lease) {
+	claimed := c.claimed
+	scopes := make([]*counters, 0, 4)
+	for _, t := range c.tickets {
+		accounts := claimed[:len(t.claim.Scopes)]
+		claimed, scopes = claimed[len(accounts):], scopes[:0]
+		for _, a := range accounts {
+			scopes = append(scopes, &a.shared)
+		}
+		decision := decide(t.claim, scopes)
+		if decision.Lease != nil {
+			decision.Lease.inRedis = true
+			for _, a := range accounts {
+				a.held++
+			}
+		}
+		if !t.answer(decision) && decision.Lease != nil {
+			abandoned = append(abandoned, decision.Lease)
+		}
+	}
+	return abandoned
+}
+
+// fail sends the call's tickets away undecided. Its accounts wait for the next try.
+func (c *call) fail() {
+	for _, t := range c.tickets {
+		t.answer(Decision{})
+	}
+	for _, a := range c.accounts {
+		a.claimed = false
+	}
+	c.tickets, c.claimed = nil, nil
+}

@@ -1,0 +1,62 @@
+package ratelimit
+
+import "time"
+
+const slotRetry = time.Second
+
+// counters are the state of one scope.
+type counters struct {
+	requests, tokens bucket
+	slots, slotLimit int64
+}
+
+func (c *counters) setLimits(limits Limits) {
+	c.requests.setLimit(limits.RPM)
+	c.tokens.setLimit(limits.TPM)
+	c.slotLimit = limits.Concurrency
+}
+
+// decide answers a claim, and charges it if it fits. The counters are those of
+// the claim's scopes, in order.
+func decide(claim Claim, scopes []*counters) Decision {
+	var decision Decision
+	var worst Refusal
+	for i, scope := range scopes {
+		scope.object(&worst, claim.Scopes[i].Name, claim.Tokens)
+	}
+	if worst.TooLarge || worst.RetryAfter > 0 {
+		decision.Refusal = new(worst)
+	} else {
+		decision.Lease = &Lease{claim: claim}
+	}
+	for _, scope := range scopes {
+		if decision.Lease != nil {
+			scope.requests.charge(1)
+			scope.tokens.charge(claim.Tokens)
+			scope.slots++
+		}
+		scope.requests.tighten(&decision.Requests)
+		scope.tokens.tighten(&decision.Tokens)
+	}
+	return decision
+}
+
+// object replaces worst with any limit of this scope that holds a claim back longer.
+func (c *counters) object(worst *Refusal, name string, tokens int64) {
+	if c.tokens.limit > 0 && tokens > c.tokens.limit {
+		*worst = Refusal{Scope: name, Kind: TPM, Limit: c.tokens.limit, TooLarge: true}
+	}
+	consider := func(kind Kind, limit int64, wait time.Duration) {
+		if wait > worst.RetryAfter {
+			*worst = Refusal{Scope: name, Kind: kind, Limit: limit, RetryAfter: wait}
+		}
+	}
+	if worst.TooLarge {
+		return
+	}
+	consider(RPM, c.requests.limit, c.requests.wait(1))
+	consider(TPM, c.tokens.limit, c.tokens.wait(tokens))
+	if c.slotLimit > 0 && c.slots >= c.slotLimit {
+		consider(Concurrency, c.slotLimit, slotRetry)
+	}
+}

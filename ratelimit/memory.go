@@ -1,0 +1,111 @@
+package ratelimit
+
+import (
+	"hash/maphash"
+	"maps"
+	"sync"
+	"time"
+)
+
+const (
+	shardCount   = 64
+	sweepEveryMs = 60_000
+)
+
+// Memory is a Limiter whose counters live in this process.
+type Memory struct {
+	nowMs  func() int64
+	seed   maphash.Seed
+	shards [shardCount]shard
+}
+
+// shard holds whole groups, so one lock covers a claim.
+type shard struct {
+	mu      sync.Mutex
+	scopes  map[scopeID]*memoryScope
+	sweptMs int64
+	claimed []*counters // scratch space for Acquire
+}
+
+type memoryScope struct {
+	counters
+	refilledMs int64
+}
+
+// NewMemory returns a limiter with every bucket full.
+func NewMemory() *Memory {
+	start := time.Now()
+	m := &Memory{seed: maphash.MakeSeed(), nowMs: func() int64 { return time.Since(start).Milliseconds() }}
+	for i := range m.shards {
+		m.shards[i].scopes = map[scopeID]*memoryScope{}
+	}
+	return m
+}
+
+// Acquire implements Limiter. It never fails.
+func (m *Memory) Acquire(claim Claim) (Decision, error) {
+	s, now := m.shard(claim.Group), m.nowMs()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sweep(now)
+	s.claimed = s.claimed[:0]
+	for _, scope := range claim.Scopes {
+		state := s.scope(scopeID{claim.Group, scope.Name}, now)
+		state.setLimits(scope.Limits.bounded())
+		s.claimed = append(s.claimed, &state.counters)
+	}
+	return decide(claim.bounded(), s.claimed), nil
+}
+
+// Settle implements Limiter.
+func (m *Memory) Settle(lease *Lease, usedTokens int64) {
+	if !lease.end() {
+		return
+	}
+	s, now := m.shard(lease.claim.Group), m.nowMs()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, scope := range lease.claim.Scopes {
+		state := s.scope(scopeID{lease.claim.Group, scope.Name}, now)
+		state.tokens.charge(lease.owed(scope, usedTokens))
+		state.slots--
+	}
+}
+
+// Close implements Limiter. There is nothing to send.
+func (m *Memory) Close() error { return nil }
+
+func (m *Memory) shard(group string) *shard {
+	return &m.shards[maphash.String(m.seed, group)%shardCount]
+}
+
+// scope returns a scope's state, refilled to now.
+func (s *shard) scope(id scopeID, now int64) *memoryScope {
+	state := s.scopes[id]
+	if state == nil {
+		state = &memoryScope{}
+		s.scopes[id] = state
+	}
+	state.refill(now)
+	return state
+}
+
+// sweep drops, once a minute, the scopes that are as good as new.
+func (s *shard) sweep(now int64) {
+	if now-s.sweptMs < sweepEveryMs {
+		return
+	}
+	s.sweptMs = now
+	maps.DeleteFunc(s.scopes, func(_ scopeID, state *memoryScope) bool {
+		state.refill(now)
+		return state.slots == 0 && state.requests.spent == 0 && state.tokens.spent == 0
+	})
+}
+
+func (s *memoryScope) refill(now int64) {
+	if now > s.refilledMs {
+		s.requests.refill(now - s.refilledMs)
+		s.tokens.refill(now - s.refilledMs)
+		s.refilledMs = now
+	}
+}

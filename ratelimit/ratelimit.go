@@ -1,0 +1,128 @@
+// Package ratelimit admits requests under limits on requests per minute, tokens
+// per minute and concurrency, counted in this process or in a shared Redis.
+//
+// RPM and TPM are token buckets that hold one minute's allowance and refill
+// evenly. A request reserves tokens when it is admitted and settles to its real
+// usage when it ends.
+package ratelimit
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Limiter admits requests. It is safe for concurrent use.
+type Limiter interface {
+	// Acquire takes from all of the claim's scopes or from none. A refusal is
+	// a Decision, not an error.
+	Acquire(Claim) (Decision, error)
+	// Settle frees the lease's slots, and refunds or charges the difference
+	// between the tokens reserved and used. It never waits on the network.
+	// A nil or already settled lease is ignored.
+	Settle(lease *Lease, usedTokens int64)
+	// Close sends any settlements that are still queued.
+	Close() error
+}
+
+// Limits are the allowances of one scope. Zero means no limit. RPM and TPM
+// above 10^10 count as 10^10.
+type Limits struct {
+	RPM, TPM, Concurrency int64
+}
+
+// Scope is a named set of counters. Its limits may differ from one claim to the
+// next; the counters carry on.
+type Scope struct {
+	Name   string
+	Limits Limits
+}
+
+// Claim asks for one request, one slot and some tokens from each of its scopes.
+type Claim struct {
+	// Group holds the scopes that can be claimed together: the same name in
+	// another group is another scope. It is the Redis hash tag.
+	Group string
+	// Scopes have distinct names. The limiter keeps the slice, so it must not
+	// be changed afterwards; claims may share it.
+	Scopes []Scope
+	Tokens int64
+}
+
+// Decision is the answer to a claim. Exactly one of Lease and Refusal is set.
+type Decision struct {
+	Lease   *Lease
+	Refusal *Refusal
+	// Requests and Tokens describe the bucket of each kind with least left.
+	Requests, Tokens Quota
+}
+
+// Quota is the state of a bucket. A zero Limit means that there is none.
+type Quota struct {
+	Limit, Remaining int64
+	// Reset is the time until the bucket is full again.
+	Reset time.Duration
+}
+
+// Refusal names the limit that holds a claim back longest.
+type Refusal struct {
+	Scope string
+	Kind  Kind
+	Limit int64
+	// RetryAfter is when all the claim's buckets will have room for it, if
+	// nothing else draws on them. Nobody knows when a slot will be free, so
+	// for Concurrency it is one second.
+	RetryAfter time.Duration
+	// TooLarge says that the claim exceeds a full bucket, so no retry can pass.
+	TooLarge bool
+}
+
+// Kind is one of a scope's three limits.
+type Kind uint8
+
+// The kinds of limit.
+const (
+	RPM Kind = iota
+	TPM
+	Concurrency
+)
+
+// String returns the limit's name in the configuration.
+func (k Kind) String() string {
+	return [...]string{RPM: "rpm", TPM: "tpm", Concurrency: "concurrency"}[k]
+}
+
+// Lease is what an admitted request holds. It must be settled, with the limiter
+// that gave it.
+type Lease struct {
+	claim   Claim
+	inRedis bool
+	settled atomic.Bool
+}
+
+// end reports whether this call is the one that settles the lease.
+func (l *Lease) end() bool {
+	return l != nil && !l.settled.Swap(true)
+}
+
+// owed returns the tokens that one of the lease's scopes is still due, which is
+// negative for a refund. The cap keeps one absurd usage report from locking a
+// workload out for good.
+func (l *Lease) owed(scope Scope, usedTokens int64) int64 {
+	tpm := scope.Limits.bounded().TPM
+	if tpm == 0 {
+		return 0
+	}
+	return min(max(usedTokens, 0), tpm*maxChargeMinutes, maxSpent) - l.claim.Tokens
+}
+
+func (l Limits) bounded() Limits {
+	return Limits{RPM: min(max(l.RPM, 0), maxLimit), TPM: min(max(l.TPM, 0), maxLimit), Concurrency: max(l.Concurrency, 0)}
+}
+
+func (c Claim) bounded() Claim {
+	c.Tokens = min(max(c.Tokens, 0), maxSpent)
+	return c
+}
+
+// scopeID identifies a scope's counters.
+type scopeID struct{ group, name string }

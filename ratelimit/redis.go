@@ -1,0 +1,131 @@
+package ratelimit
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Policy says what happens to a request that Redis cannot decide.
+type Policy string
+
+// The policies.
+const (
+	Local Policy = "local" // apply the limits within this process
+	Deny  Policy = "deny"  // fail with ErrUnavailable
+	Allow Policy = "allow" // admit without limits
+)
+
+// ErrUnavailable is Acquire's error under Deny while Redis is failing.
+var ErrUnavailable = errors.New("the rate limiter's Redis is unavailable")
+
+var errNoAnswer = errors.New("no answer within the timeout")
+
+// RedisOptions configure a Redis limiter. Zero values take the defaults.
+type RedisOptions struct {
+	// Prefix keeps deployments on one Redis apart. The default is "hopwatch".
+	Prefix string
+	// Timeout is the longest that Acquire waits for Redis. The default is 50 ms.
+	Timeout time.Duration
+	// OnFailure defaults to Local.
+	OnFailure Policy
+	// Logger hears when an outage begins and ends. The default is slog's.
+	Logger *slog.Logger
+}
+
+// Redis is a Limiter whose counters are shared through Redis. Callers only
+// queue their work; one goroutine sends whatever has queued.
+type Redis struct {
+	timeout  time.Duration
+	policy   Policy
+	local    *Memory
+	queue    *queue
+	breaker  *breaker
+	sender   *sender
+	failures atomic.Uint64
+	stop     func() error
+}
+
+// NewRedis returns a limiter at once, whether or not Redis is up. The client
+// must obey context deadlines, as NewRedisClient's does, and stays the caller's
+// to close.
+func NewRedis(client redis.UniversalClient, options RedisOptions) *Redis {
+	r := newRedis(client, options)
+	go r.sender.run()
+	return r
+}
+
+func newRedis(client redis.UniversalClient, options RedisOptions) *Redis {
+	r := &Redis{
+		timeout: cmp.Or(options.Timeout, 50*time.Millisecond),
+		policy:  cmp.Or(options.OnFailure, Local),
+		local:   NewMemory(),
+		queue:   newQueue(),
+	}
+	r.breaker = &breaker{logger: cmp.Or(options.Logger, slog.Default()), policy: r.policy}
+	r.sender = newSender(client, cmp.Or(options.Prefix, "hopwatch"), r.timeout, r.queue, r.breaker)
+	r.stop = sync.OnceValue(r.sender.stop)
+	return r
+}
+
+// Acquire implements Limiter. Its only error is ErrUnavailable.
+func (r *Redis) Acquire(claim Claim) (Decision, error) {
+	if len(claim.Scopes) == 0 {
+		return Decision{Lease: &Lease{}}, nil
+	}
+	if !r.Degraded() {
+		if decision, ok := r.ask(claim.bounded()); ok {
+			return decision, nil
+		}
+	}
+	r.failures.Add(1)
+	switch r.policy {
+	case Deny:
+		return Decision{}, ErrUnavailable
+	case Allow:
+		return Decision{Lease: &Lease{}}, nil
+	default:
+		return r.local.Acquire(claim)
+	}
+}
+
+// ask reports false if Redis did not decide the claim.
+func (r *Redis) ask(claim Claim) (Decision, bool) {
+	t := newTicket(claim)
+	if !r.queue.admit(t) {
+		return Decision{}, false
+	}
+	if !t.wait(r.timeout) {
+		r.breaker.trip(errNoAnswer)
+		r.queue.signal()
+		return Decision{}, false
+	}
+	decision := t.redeem()
+	return decision, decision != Decision{}
+}
+
+// Settle implements Limiter. Redis applies the settlement before any later
+// Acquire on this limiter.
+func (r *Redis) Settle(lease *Lease, usedTokens int64) {
+	if lease == nil || !lease.inRedis {
+		r.local.Settle(lease, usedTokens)
+	} else if lease.end() {
+		r.queue.settle(settlement{lease, usedTokens})
+	}
+}
+
+// Degraded reports whether Redis is failing, so that OnFailure decides requests.
+func (r *Redis) Degraded() bool { return r.breaker.open.Load() }
+
+// Failures counts the requests that OnFailure decided.
+func (r *Redis) Failures() uint64 { return r.failures.Load() }
+
+// Close implements Limiter. It fails if Redis did not take the last
+// settlements. Leases that are still open expire, and OnFailure decides any
+// later request.
+func (r *Redis) Close() error { return r.stop() }

@@ -1,0 +1,145 @@
+-- Applies one replica's settlements and then its claims, for one group.
+--
+-- KEYS     a hash for each scope
+-- ARGV[1]  the replica's field in those hashes
+-- ARGV[2]  a flat JSON array of integers:
+--            the call's sequence number; the time in ms, or 0 for Redis's own
+--            for each scope, the nine values that load() names
+--            for each claim, its tokens, its count of scopes, and their positions in KEYS
+--
+-- Returns, for each scope as the first claim found it: rpm, requests spent, tpm,
+-- tokens spent and slots taken. The caller works out each decision from those,
+-- so the arithmetic here must be exactly that of bucket.go and decide.go.
+
+local PARTS, MAX_SPENT = 60000, 6e15
+local LEASE_MS, REMEMBER_MS = 30000, 120000
+
+local min, max, tonumber = math.min, math.max, tonumber
+local replica, input = ARGV[1], cjson.decode(ARGV[2])
+local sequence, now = input[1], input[2]
+if now == 0 then
+  local time = redis.call('TIME')
+  now = time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+-- Returns a scope's fields, the slots that other live replicas hold in it, and
+-- the fields of replicas long gone.
+local function read(key)
+  local flat, fields, slots, gone = redis.call('HGETALL', key), {}, 0, {}
+  for i = 1, #flat, 2 do
+    local name, value = flat[i], flat[i + 1]
+    fields[name] = value
+    if name ~= replica and string.find(name, '^replica:') then
+      local seen, held = string.match(value, '^(%d+) (%d+)')
+      if now - seen < LEASE_MS then
+        slots = slots + held
+      elseif now - seen > REMEMBER_MS then
+        gone[#gone + 1] = name
+      end
+    end
+  end
+  return fields, slots, gone
+end
+
+-- Refills a bucket, applies settlements, and moves it to a new limit if claimed.
+local function advance(spent, limit, elapsed, change, floor, claimed, newLimit)
+  spent, limit = tonumber(spent) or 0, tonumber(limit) or newLimit
+  spent = max(spent - elapsed * limit, 0)
+  spent = limit > 0 and min(max(spent + change * PARTS, floor * PARTS), MAX_SPENT) or 0
+  if claimed == 0 then
+    return spent, limit
+  end
+  return newLimit < limit and min(spent, newLimit * PARTS) or spent, newLimit
+end
+
+-- Returns a scope ready for claims, or nil if this call has been overtaken.
+local function load(key, at)
+  local rpm, tpm, concurrency, claimed, held, requests, tokens, tokenFloor, doubtedFrom = unpack(input, at, at + 8)
+  local fields, others, gone = read(key)
+
+  -- A call whose reply never arrived is undone: its callers went elsewhere, and
+  -- its settlements are in this call again.
+  local undoRequests, undoTokens = 0, 0
+  if fields[replica] then
+    local last, lastRequests, lastTokens = string.match(fields[replica], '^%d+ %d+ (%d+) (%S+) (%S+)')
+    last = tonumber(last)
+    if last >= sequence then
+      return nil
+    elseif last >= doubtedFrom then
+      undoRequests, undoTokens = lastRequests, lastTokens
+    end
+  end
+
+  local elapsed = max(now - (fields.at or now), 0)
+  local requestsSpent, tokensSpent
+  requestsSpent, rpm = advance(fields.requests, fields.rpm, elapsed, requests - undoRequests, 0, claimed, rpm)
+  tokensSpent, tpm = advance(fields.tokens, fields.tpm, elapsed, tokens - undoTokens, tokenFloor, claimed, tpm)
+  return {
+    rpm = rpm, tpm = tpm, concurrency = concurrency, requests = requestsSpent, tokens = tokensSpent,
+    held = held, others = others, gone = gone, chargedRequests = requests, chargedTokens = tokens,
+  }
+end
+
+local function fits(scope, tokens)
+  return (scope.rpm == 0 or scope.requests + PARTS <= scope.rpm * PARTS)
+    and (scope.tpm == 0 or scope.tokens + tokens * PARTS <= scope.tpm * PARTS)
+    and (scope.concurrency == 0 or scope.others + scope.held < scope.concurrency)
+end
+
+local function charge(scope, tokens)
+  scope.held = scope.held + 1
+  if scope.rpm > 0 then
+    scope.requests, scope.chargedRequests = scope.requests + PARTS, scope.chargedRequests + 1
+  end
+  if scope.tpm > 0 then
+    scope.tokens, scope.chargedTokens = scope.tokens + tokens * PARTS, scope.chargedTokens + tokens
+  end
+end
+
+local function digits(n)
+  return string.format('%d', n)
+end
+
+local function save(key, scope)
+  redis.call('HSET', key, 'at', digits(now),
+    'rpm', digits(scope.rpm), 'requests', digits(scope.requests),
+    'tpm', digits(scope.tpm), 'tokens', digits(scope.tokens),
+    replica, string.format('%d %d %d %d %d', now, scope.held, sequence, scope.chargedRequests, scope.chargedTokens))
+  for _, name in ipairs(scope.gone) do
+    redis.call('HDEL', key, name)
+  end
+  local untilFull = scope.tpm > 0 and math.ceil(scope.tokens / scope.tpm) or 0
+  redis.call('PEXPIRE', key, digits(max(untilFull, REMEMBER_MS)))
+end
+
+local scopes, reply, at = {}, {}, 3
+for i, key in ipairs(KEYS) do
+  local scope = load(key, at)
+  if not scope then
+    return redis.error_reply('ERR this call was repeated or overtaken')
+  end
+  scopes[i], at = scope, at + 9
+  local row = #reply
+  reply[row + 1], reply[row + 2] = scope.rpm, scope.requests
+  reply[row + 3], reply[row + 4] = scope.tpm, scope.tokens
+  reply[row + 5] = scope.others + scope.held
+end
+
+while input[at] do
+  local tokens, first, last = input[at], at + 2, at + 1 + input[at + 1]
+  local admitted = true
+  for i = first, last do
+    admitted = admitted and fits(scopes[input[i]], tokens)
+  end
+  if admitted then
+    for i = first, last do
+      charge(scopes[input[i]], tokens)
+    end
+  end
+  at = last + 1
+end
+
+for i, key in ipairs(KEYS) do
+  save(key, scopes[i])
+end
+return reply
