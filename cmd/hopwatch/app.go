@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/gateway"
+	"github.com/hopwatch/hopwatch/internal/admin"
+	"github.com/hopwatch/hopwatch/internal/monitor"
+	"github.com/hopwatch/hopwatch/ratelimit"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+const (
+	drainTimeout = 5 * time.Second
+	flushTimeout = 5 * time.Second
+)
+
+var errAdminPortTaken = errors.New("cannot open the admin port")
+
+// app is a running gateway with everything that it needs.
+type app struct {
+	dataAddr, adminAddr net.Addr
+
+	logger  *slog.Logger
+	monitor *monitor.Monitor
+	limiter ratelimit.Limiter
+	gateway *gateway.Gateway
+	admin   *http.Server
+}
+
+// startApp opens both ports. observe, if not nil, also gets every record.
+func startApp(cfg *configs.Config, logger *slog.Logger, observe func(*tracing.Record)) (*app, error) {
+	a := &app{logger: logger}
+	err := a.startGateway(cfg, observe)
+	if err == nil {
+		err = a.startAdmin(cfg)
+	}
+	if err == nil {
+		if a.dataAddr, err = a.gateway.Start(); err != nil {
+			err = fmt.Errorf("%w; set `listen` to a free address", err)
+		}
+	}
+	if err != nil {
+		a.stop()
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *app) startGateway(cfg *configs.Config, observe func(*tracing.Record)) (err error) {
+	if a.monitor, err = monitor.New(cfg, a.logger); err != nil {
+		return err
+	}
+	if a.limiter, err = openLimiter(cfg.Redis, a.logger, a.monitor.Registry()); err != nil {
+		return err
+	}
+	sink := a.monitor.Observe
+	if observe != nil {
+		sink = func(r *tracing.Record) { a.monitor.Observe(r); observe(r) }
+	}
+	a.gateway, err = gateway.New(cfg, gateway.Options{Limiter: a.limiter, Sampler: a.monitor.Sampler(), Sink: sink, Logger: a.logger})
+	return err
+}
+
+func (a *app) startAdmin(cfg *configs.Config) error {
+	listener, err := net.Listen("tcp", cfg.Admin.Listen)
+	if err != nil {
+		return fmt.Errorf("%w: %w; set `admin.listen` to a free address", errAdminPortTaken, err)
+	}
+	a.adminAddr = listener.Addr()
+	a.admin = &http.Server{
+		Handler:           admin.New(admin.Options{Config: cfg.Admin, Monitor: a.monitor}),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(a.logger.Handler(), slog.LevelWarn),
+	}
+	go func() {
+		if err := a.admin.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			a.logger.Error("the admin port stopped", "error", err)
+		}
+	}()
+	return nil
+}
+
+// run serves until ctx ends, and then stops cleanly.
+func (a *app) run(ctx context.Context) error {
+	<-ctx.Done()
+	a.stop()
+	return nil
+}
+
+// stop ends whatever has been started, in the order that loses nothing.
+func (a *app) stop() {
+	if a.gateway != nil {
+		drain, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		a.gateway.Shutdown(drain)
+	}
+	if a.limiter != nil {
+		a.warn("some leases were not settled, and will expire", a.limiter.Close())
+	}
+	if a.monitor != nil {
+		flush, cancel := context.WithTimeout(context.Background(), flushTimeout)
+		defer cancel()
+		a.warn("some telemetry was not flushed", a.monitor.Close(flush))
+	}
+	if a.admin != nil {
+		a.warn("the admin port did not close", a.admin.Close())
+	}
+}
+
+func (a *app) warn(message string, err error) {
+	if err != nil {
+		a.logger.Warn(message, "error", err)
+	}
+}

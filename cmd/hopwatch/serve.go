@@ -1,0 +1,68 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hopwatch/hopwatch/configs"
+)
+
+type serveFlags struct {
+	config, upstream, listen string
+}
+
+func newServeCommand() *cobra.Command {
+	var flags serveFlags
+	command := &cobra.Command{
+		Use:     "serve",
+		Short:   "Run the gateway",
+		Example: "  hopwatch serve --config hopwatch.yaml\n  hopwatch serve --upstream https://api.openai.com/v1",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return serve(cmd, flags) },
+	}
+	command.Flags().StringVar(&flags.config, "config", "", "the configuration `FILE`")
+	command.Flags().StringVar(&flags.upstream, "upstream", "", "with no file: send every model to this base `URL`, with the caller's own key")
+	command.Flags().StringVar(&flags.listen, "listen", "", "with --upstream: the data port's `ADDR` (default 127.0.0.1:4100)")
+	command.MarkFlagsOneRequired("config", "upstream")
+	command.MarkFlagsMutuallyExclusive("config", "upstream")
+	command.MarkFlagsMutuallyExclusive("config", "listen")
+	return command
+}
+
+func serve(cmd *cobra.Command, flags serveFlags) error {
+	cfg, err := flags.load()
+	if err != nil {
+		return err
+	}
+	signal.Ignore(syscall.SIGPIPE) // A log reader that goes away must not end the gateway.
+	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	running, err := startApp(cfg, logger, nil)
+	if errors.Is(err, errAdminPortTaken) && flags.config == "" {
+		cfg.Admin.Listen = "127.0.0.1:0" // With no file, there is nowhere to choose another.
+		running, err = startApp(cfg, logger, nil)
+	}
+	if err != nil {
+		return err
+	}
+	scheme := "http://"
+	if cfg.TLS != nil {
+		scheme = "https://"
+	}
+	logger.Info("serving", "base_url", scheme+running.dataAddr.String()+"/v1", "admin", "http://"+running.adminAddr.String())
+	return running.run(cmd.Context())
+}
+
+func (f serveFlags) load() (*configs.Config, error) {
+	if f.upstream == "" {
+		return configs.Load(f.config)
+	}
+	cfg, err := configs.ForUpstream(f.upstream, f.listen)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return cfg, nil
+}

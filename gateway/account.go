@@ -1,0 +1,60 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/hopwatch/hopwatch/internal/wire"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+// This file is an attempt's account of itself, in the record's terms.
+
+func (a *attempt) facts() *wire.Facts {
+	if a.streamed {
+		return &a.stream.Facts
+	}
+	return &a.document.Facts
+}
+
+func (a *attempt) errorCode() string { return a.facts().ErrorCode }
+
+// tokens is the usage that the upstream reported or, if it worked on the request and did not say, an estimate.
+func (a *attempt) tokens() tracing.Tokens {
+	facts := a.facts()
+	u := facts.Usage
+	tokens := tracing.Tokens{Input: u.Input, Output: u.Output, Cached: u.Cached, CacheWrite: u.CacheWrite, Reasoning: u.Reasoning, Source: tracing.Reported}
+	if u.Reported {
+		return tokens
+	}
+	refused := a.reply.Status >= http.StatusMultipleChoices || (facts.Failed && facts.EstimatedOutput == 0)
+	dropped := a.reply.Status == 0 && a.outcome == tracing.UpstreamBroke
+	if a.reply.Sent.IsZero() || refused || dropped || a.exchange.record.Method != http.MethodPost {
+		return tracing.Tokens{}
+	}
+	tokens.Input = cmp.Or(tokens.Input, a.exchange.fields.PromptTokens) // A Messages stream opens with its input.
+	tokens.Output, tokens.Source = facts.EstimatedOutput, tracing.Estimated
+	return tokens
+}
+
+func (a *attempt) call() tracing.Call {
+	r, reported := &a.reply, a.facts().Timings
+	return tracing.Call{
+		Started: r.Started, Connected: r.Connected, Sent: r.Sent, FirstOutput: a.firstOutput, Ended: a.ended,
+		RoundTrip: r.RoundTrip, Reused: r.Reused,
+		Streamed: a.streamed || (r.Status == 0 && a.exchange.fields.Stream),
+		Report:   tracing.Report{Queue: timing(reported.Queue), Prefill: timing(reported.Prefill), Decode: timing(reported.Decode)},
+	}
+}
+
+func timing(d wire.Duration) tracing.Timing { return tracing.Timing{Duration: d.Value, Known: d.Known} }
+
+func (a *attempt) summary(requestBegan time.Time) tracing.Attempt {
+	return tracing.Attempt{
+		Upstream: a.upstream.Name, Model: a.model, Host: a.upstream.Host, Port: a.upstream.Port, SpanID: a.spanID,
+		Status: a.reply.Status, Outcome: a.outcome, Reused: a.reply.Reused,
+		Start:    a.reply.Started.Sub(requestBegan).Truncate(time.Microsecond),
+		Duration: max(a.ended.Sub(a.reply.Started), 0).Truncate(time.Microsecond),
+	}
+}

@@ -1,0 +1,197 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/valyala/bytebufferpool"
+
+	"github.com/hopwatch/hopwatch/internal/route"
+	"github.com/hopwatch/hopwatch/internal/upstream"
+	"github.com/hopwatch/hopwatch/internal/wire"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+var (
+	attempts = sync.Pool{New: func() any { return new(attempt) }}
+	// scraps are borrowed for a request's headers, and for reply bytes until they are written.
+	scraps bytebufferpool.Pool
+
+	errUnfinished = fmt.Errorf("%w: the stream ended before its last event", upstream.ErrBroke)
+)
+
+// attempt is one try at one target. It reads the reply and never writes to the caller.
+type attempt struct {
+	exchange *exchange
+	upstream *upstream.Upstream
+	model    string
+	edits    wire.Edits
+	spanID   [8]byte
+
+	reply     upstream.Reply
+	requestID string
+	streamed  bool
+	stream    wire.Stream
+	document  wire.Document
+
+	// ready holds the bytes that may go to the caller, and seen says what is in them.
+	ready *bytebufferpool.ByteBuffer
+	seen  wire.Seen
+	// terminated is true once the event has come at which SDKs stop reading.
+	terminated         bool
+	firstOutput, ended time.Time
+	// err is nil while there is more to read, and io.EOF after a whole reply.
+	err     error
+	outcome tracing.Outcome
+}
+
+func (x *exchange) newAttempt(target *route.Target) *attempt {
+	a := attempts.Get().(*attempt)
+	a.exchange, a.upstream, a.spanID = x, x.snapshot.upstreams[target.Upstream], tracing.NewSpanID()
+	if a.model = cmp.Or(target.Model, x.fields.Model); a.model != x.fields.Model {
+		a.edits.Model = a.model
+	}
+	optionalUsage := x.endpoint.API == wire.Chat || x.endpoint.API == wire.Completions
+	a.edits.AskUsage = optionalUsage && x.fields.Stream && !x.fields.WantsUsage && a.upstream.Config.RequestUsage
+	return a
+}
+
+// open sends the request and reads the reply's headers, with whatever came along.
+func (a *attempt) open(ctx context.Context) {
+	if err := a.send(ctx); err != nil {
+		a.end(err)
+		return
+	}
+	x := a.exchange
+	a.requestID = upstreamRequestID(a.reply.Header)
+	if a.reply.Status == http.StatusUnauthorized && !x.snapshot.forwardsKeys() {
+		a.end(errUpstreamAuth)
+		return
+	}
+	if a.streamed = a.isEventStream(); a.streamed {
+		a.stream.Reset(x.endpoint.API, a.edits.AskUsage)
+	} else {
+		a.document.Reset(x.endpoint.API)
+	}
+	a.pullArrived()
+}
+
+func (a *attempt) send(ctx context.Context) error {
+	x := a.exchange
+	header := scraps.Get()
+	defer scraps.Put(header)
+	header.B = x.appendUpstreamHeaders(header.B, a)
+	request := upstream.Request{Method: x.record.Method, Path: x.upstreamPath(), Query: x.request.URI().QueryString(), Header: header.B}
+	request.Body = x.fields.AppendEdited(make([][]byte, 0, 6), x.body.B, a.edits)
+	return a.upstream.Do(ctx, &request, &a.reply)
+}
+
+func (a *attempt) isEventStream() bool {
+	h := a.reply.Header
+	if a.reply.Status >= http.StatusMultipleChoices || (len(h.ContentEncoding()) > 0 && !a.reply.Decoded && string(h.ContentEncoding()) != "identity") {
+		return false
+	}
+	mediaType, _, _ := bytes.Cut(h.ContentType(), []byte(";"))
+	return bytes.EqualFold(bytes.TrimSpace(mediaType), []byte("text/event-stream")) || (len(mediaType) == 0 && a.exchange.fields.Stream)
+}
+
+// pullArrived reads what is already here, so that it can leave in one write. It never waits for more.
+func (a *attempt) pullArrived() {
+	for a.err == nil && a.reply.Ready() && len(a.readyBytes()) < maxWrite {
+		a.pull()
+	}
+}
+
+// pull waits for more of the reply.
+func (a *attempt) pull() {
+	arrived, err := a.reply.Next()
+	if a.ready == nil {
+		a.ready = scraps.Get()
+	}
+	if a.streamed {
+		a.note(a.stream.Feed(a.ready.B, arrived))
+	} else {
+		a.document.Feed(arrived)
+		a.ready.B = append(a.ready.B, arrived...)
+	}
+	switch {
+	case err == nil:
+	case a.streamed:
+		a.end(a.endOfStream(err))
+	default:
+		a.document.Finish()
+		a.end(err)
+	}
+}
+
+func (a *attempt) note(ready []byte, seen wire.Seen) {
+	a.ready.B, a.seen = ready, a.seen|seen
+	a.terminated = a.terminated || seen&wire.SeenEnd != 0
+	if seen&wire.SeenOutput != 0 && a.firstOutput.IsZero() {
+		a.firstOutput = a.reply.Arrived
+	}
+}
+
+// endOfStream judges a stream by its events, since SDKs take a cut one for whole.
+func (a *attempt) endOfStream(err error) error {
+	if err == io.EOF { //nolint:errorlint // The reply's end is a bare EOF.
+		a.note(a.stream.Flush(a.ready.B))
+		if facts := &a.stream.Facts; a.exchange.endpoint.API != wire.Other && !facts.Finished && !facts.Failed {
+			return errUnfinished
+		}
+	}
+	if (a.terminated || a.stream.Facts.Failed) && !a.stream.MidEvent() {
+		return io.EOF
+	}
+	return err
+}
+
+// end stops reading, and frees the connection. The first cause wins.
+func (a *attempt) end(cause error) {
+	if a.err != nil {
+		return
+	}
+	a.err, a.ended = cause, a.reply.Arrived
+	a.reply.Close()
+	switch {
+	case a.failed():
+		a.ended, a.outcome = time.Now(), failureOf(cause).outcome
+	case a.reply.Status >= http.StatusBadRequest || a.facts().Failed:
+		a.outcome = tracing.UpstreamError
+	default:
+		a.outcome = tracing.OK
+	}
+}
+
+// finish ends an attempt that the exchange is done with, for the given reason if it is still running.
+func (a *attempt) finish(reason error) { a.end(cmp.Or(reason, io.EOF)) }
+
+// failed reports whether the attempt ended without a whole reply.
+func (a *attempt) failed() bool { return a.err != nil && a.err != io.EOF } //nolint:errorlint // As in endOfStream.
+
+func (a *attempt) readyBytes() []byte {
+	if a.ready == nil {
+		return nil
+	}
+	return a.ready.B
+}
+
+func (a *attempt) dropReady() {
+	if a.ready != nil {
+		scraps.Put(a.ready)
+	}
+	a.ready, a.seen = nil, 0
+}
+
+func (a *attempt) release() {
+	a.dropReady()
+	a.reply.ReleaseHeader()
+	*a = attempt{}
+	attempts.Put(a)
+}

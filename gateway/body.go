@@ -1,0 +1,94 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/valyala/bytebufferpool"
+	"github.com/valyala/fasthttp"
+)
+
+// trustedLength is how much room a body gets on the word of its Content-Length.
+// Past it, the room doubles as bytes come.
+const trustedLength = 1 << 20
+
+var bodies bytebufferpool.Pool
+
+func hasBody(h *fasthttp.RequestHeader) bool { return h.ContentLength() > 0 || isChunked(h) }
+
+func isChunked(h *fasthttp.RequestHeader) bool { return h.ContentLength() == -1 }
+
+func (x *exchange) maxBody() int { return int(x.snapshot.config.MaxBody) }
+
+func (x *exchange) checkBodyHeaders() error {
+	h := &x.request.Header
+	coding := h.ContentEncoding()
+	switch {
+	case h.ContentLength() > x.maxBody():
+		return bodyTooLarge(x.maxBody())
+	case len(coding) > 0 && !bytes.EqualFold(coding, []byte("identity")):
+		return errCompressedBody
+	case h.ConnectionClose() && framesTwice(h): // fasthttp marks such a request for closing, and reads on.
+		return errAmbiguousLength
+	}
+	return nil
+}
+
+func framesTwice(h *fasthttp.RequestHeader) bool {
+	raw := append([]byte("\n"), bytes.ToLower(h.RawHeaders())...)
+	return bytes.Contains(raw, []byte("\ncontent-length:")) && bytes.Contains(raw, []byte("\ntransfer-encoding:"))
+}
+
+func (x *exchange) readBody() error {
+	x.body = bodies.Get()
+	if hasBody(&x.request.Header) {
+		if err := x.readStream(x.request.BodyStream(), x.request.Header.ContentLength()); err != nil {
+			return err
+		}
+	}
+	x.bodyRead = true
+	return nil
+}
+
+// readStream reads a body of the given length, or of any up to the limit if that is negative.
+func (x *exchange) readStream(stream io.Reader, length int) error {
+	for {
+		x.makeRoom(length)
+		read := x.body.B
+		n, err := stream.Read(read[len(read):cap(read)])
+		x.body.B = read[:len(read)+n]
+		switch {
+		case x.body.Len() > x.maxBody():
+			return bodyTooLarge(x.maxBody())
+		case errors.Is(err, io.EOF) && x.body.Len() >= length:
+			return nil
+		case err != nil && x.gateway.running.Err() != nil:
+			return context.Cause(x.gateway.running)
+		case err != nil:
+			return unreadableBody(err)
+		}
+	}
+}
+
+func (x *exchange) makeRoom(length int) {
+	read := x.body.B
+	if len(read) < cap(read) && (len(read) > 0 || length <= cap(read)) {
+		return
+	}
+	room := max(len(read), 4<<10)
+	if length >= 0 {
+		room = min(max(len(read), trustedLength), length-len(read))
+	}
+	x.body.B = slices.Grow(read, max(room, 1))
+}
+
+// releaseBody frees the prompt, which a long stream must not hold.
+func (x *exchange) releaseBody() {
+	if x.body != nil && cap(x.body.B) <= 2*trustedLength {
+		bodies.Put(x.body)
+	}
+	x.body = nil
+}

@@ -1,0 +1,123 @@
+package gateway
+
+import (
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/hopwatch/hopwatch/internal/wire"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+// close is the exchange's one exit. It releases what the request took, tells
+// the caller about err if there is one, and hands over the record.
+func (x *exchange) close(err error) {
+	g := x.gateway
+	defer g.inFlight.Add(-1)
+	defer func() { *x = exchange{} }()
+
+	x.releaseBody()
+	if x.serving != nil {
+		x.serving.finish(err)
+	}
+	x.settle()
+	x.record.Outcome = tracing.OK
+	if x.serving != nil {
+		x.record.Outcome, x.record.ErrorCode = x.serving.outcome, x.serving.errorCode()
+	}
+	if err != nil {
+		x.fail(failureOf(err))
+	}
+	x.freeze(x.record, time.Now())
+	g.options.Sink(x.record)
+	if x.serving != nil {
+		x.warnOfUpstream(x.serving)
+		x.serving.release()
+	}
+}
+
+// settle returns the lease. It runs before the caller can see the reply's end,
+// so that the caller's next request finds its slot free.
+func (x *exchange) settle() {
+	if x.decision.Lease == nil {
+		return
+	}
+	used := x.tokens()
+	x.gateway.options.Limiter.Settle(x.decision.Lease, used.Input+used.Output)
+	x.decision.Lease = nil
+}
+
+func (x *exchange) tokens() tracing.Tokens {
+	if x.serving == nil {
+		return tracing.Tokens{}
+	}
+	return x.serving.tokens()
+}
+
+// fail tells the caller in whichever way is still open.
+func (x *exchange) fail(f *failure) {
+	x.record.Outcome, x.record.ErrorCode, x.record.Limit = f.outcome, f.code, f.limit
+	switch {
+	case f == errClientLeft:
+		x.reply.abort()
+	case x.reply.status == 0:
+		x.refuse(f)
+	case x.serving != nil && x.serving.streamed && !x.serving.stream.MidEvent():
+		_ = x.reply.write(x.serving.stream.AppendFailure(nil, f.code, f.message), true) // The first cause of the end stands.
+	default:
+		x.reply.abort()
+	}
+}
+
+func (x *exchange) refuse(f *failure) {
+	x.client.closing = x.client.closing || !x.bodyRead
+	x.beginReply(f.status)
+	x.reply.header("Content-Type", "application/json")
+	if f.status == http.StatusUnauthorized {
+		x.reply.header("WWW-Authenticate", "Bearer")
+	}
+	if f.retryAfter > 0 {
+		x.reply.numberHeader("Retry-After", int64(roundUp(f.retryAfter, time.Second)/time.Second))
+		x.reply.numberHeader("retry-after-ms", roundUp(f.retryAfter, time.Millisecond).Milliseconds())
+	}
+	if f.final {
+		x.reply.header("x-should-retry", "false")
+	}
+	_ = x.reply.finishWith(wire.AppendError(nil, x.api(), f.status, f.code, f.param, f.message)) // As in fail.
+}
+
+// syncTimeline brings in the instants that the connections have noted.
+func (x *exchange) syncTimeline() {
+	x.timeline.Upload = x.client.upload
+	if x.serving != nil {
+		x.timeline.Call = x.serving.call()
+	}
+}
+
+// freeze completes r for a request that ended at end.
+func (x *exchange) freeze(r *tracing.Record, end time.Time) {
+	if r.Status = x.reply.status; r.Status == 0 {
+		r.Status = statusClientLeft
+	}
+	x.syncTimeline()
+	a := x.serving
+	if a == nil {
+		x.timeline.Freeze(r, end, 0)
+		return
+	}
+	r.Upstream, r.UpstreamModel, r.UpstreamRequestID = a.upstream.Name, a.model, a.requestID
+	r.Tokens, r.ToolCalls = a.tokens(), a.facts().ToolCalls
+	streamed := r.Tokens.Output
+	if !a.facts().StreamedReasoning {
+		streamed -= r.Tokens.Reasoning
+	}
+	x.timeline.Freeze(r, end, streamed)
+	r.Attempts = []tracing.Attempt{a.summary(r.Time)}
+}
+
+// warnOfUpstream logs the cause that the caller's error leaves out.
+func (x *exchange) warnOfUpstream(a *attempt) {
+	if a.failed() && a.outcome != tracing.ClientLeft && a.outcome != tracing.Shutdown {
+		x.gateway.warnings.log("upstream failed", slog.String("upstream", a.upstream.Name), slog.String("request", x.record.ID), slog.Any("error", a.err))
+	}
+}

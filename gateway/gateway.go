@@ -1,0 +1,95 @@
+// Package gateway is the data port: it takes each request through
+// authentication, limits and routing, relays the reply, and yields its record.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/ratelimit"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+// Options are the parts of a gateway that outlive its configuration.
+type Options struct {
+	// Limiter keeps the limits' counters. It is required, and the caller closes it.
+	Limiter ratelimit.Limiter
+	// Sampler decides which records are marked for spans.
+	Sampler tracing.Sampler
+	// Sink gets each request's record once the reply has left. It must not block.
+	Sink func(*tracing.Record)
+	// Logger gets diagnostics. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Gateway serves the data port.
+type Gateway struct {
+	options  Options
+	snapshot atomic.Pointer[snapshot]
+	server   *fasthttp.Server
+	warnings warnings
+
+	// running ends, with errShuttingDown, when requests in flight must stop.
+	running  context.Context
+	stop     context.CancelCauseFunc
+	draining atomic.Bool
+	inFlight atomic.Int64
+
+	mu       sync.Mutex
+	listener net.Listener
+	clients  map[*client]struct{}
+	closed   bool
+}
+
+// New prepares a gateway for cfg, which must come from package configs and not change afterwards.
+func New(cfg *configs.Config, options Options) (*Gateway, error) {
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	if options.Sink == nil {
+		options.Sink = func(*tracing.Record) {}
+	}
+	compiled, err := compile(cfg, options.Limiter)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{options: options, clients: map[*client]struct{}{}}
+	g.warnings.logger = options.Logger
+	g.running, g.stop = context.WithCancelCause(context.Background())
+	g.snapshot.Store(compiled)
+	g.server = g.newServer()
+	return g, nil
+}
+
+const (
+	// lastWordsTimeout is how long cut streams get to send their error event.
+	lastWordsTimeout  = 2 * time.Second
+	drainPollInterval = 10 * time.Millisecond
+)
+
+// Shutdown fails /readyz, refuses new requests, and lets those in flight
+// finish until ctx ends. It ends the rest with an error, and returns once
+// every request has been settled and recorded.
+func (g *Gateway) Shutdown(ctx context.Context) {
+	g.draining.Store(true)
+	g.awaitIdle(ctx)
+	g.stop(errShuttingDown)
+	lastWords, cancel := context.WithTimeout(context.Background(), lastWordsTimeout)
+	defer cancel()
+	g.awaitIdle(lastWords)
+	g.closeConnections()
+	g.awaitIdle(context.Background())
+	g.snapshot.Load().close()
+}
+
+func (g *Gateway) awaitIdle(ctx context.Context) {
+	for g.inFlight.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(drainPollInterval)
+	}
+}

@@ -1,0 +1,64 @@
+package gateway
+
+import (
+	"crypto/tls"
+	"fmt"
+
+	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/internal/route"
+	"github.com/hopwatch/hopwatch/internal/upstream"
+	"github.com/hopwatch/hopwatch/middleware"
+	"github.com/hopwatch/hopwatch/ratelimit"
+)
+
+// snapshot is a compiled configuration. It never changes, and a request uses one from start to end.
+type snapshot struct {
+	config        *configs.Config
+	tls           *tls.Config
+	authenticator *middleware.Authenticator
+	admission     *middleware.Admission
+	routes        *route.Table
+	upstreams     map[string]*upstream.Upstream
+}
+
+func compile(cfg *configs.Config, limiter ratelimit.Limiter) (*snapshot, error) {
+	s := &snapshot{
+		config:    cfg,
+		admission: middleware.NewAdmission(cfg, limiter),
+		routes:    route.NewTable(cfg.Models),
+		upstreams: map[string]*upstream.Upstream{},
+	}
+	var err error
+	if s.tls, err = serverTLS(cfg.TLS); err != nil {
+		return nil, err
+	}
+	if s.authenticator, err = middleware.NewAuthenticator(cfg); err != nil {
+		return nil, err
+	}
+	for name, settings := range cfg.Upstreams {
+		if s.upstreams[name], err = upstream.New(name, settings); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func serverTLS(files *configs.TLS) (*tls.Config, error) {
+	if files == nil {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("tls: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"http/1.1"}}, nil
+}
+
+// forwardsKeys reports whether the upstream's key is the caller's own.
+func (s *snapshot) forwardsKeys() bool { return s.config.Auth == configs.AuthForward }
+
+func (s *snapshot) close() {
+	for _, u := range s.upstreams {
+		u.Close()
+	}
+}
