@@ -1,0 +1,107 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	callerKey = "sk-benchmark-3c1f8e5a9b7d42068d1e4f7a"
+
+	// lastReplyTimeout is how long after a round's end a reply may still take.
+	lastReplyTimeout = 30 * time.Second
+)
+
+// traffic counts what the callers did.
+type traffic struct {
+	requests int
+	limited  int // replies that tell what is left of a request limit and a token limit
+	reads    int // from the socket; fewer than the reply's pieces if some arrived together
+}
+
+// drive repeats the workload's exchange on each connection until the duration is over
+// and the last replies are whole. The first wrong reply ends it with an error.
+func drive(ctx context.Context, addr string, w workload, duration time.Duration) (traffic, error) {
+	end := time.Now().Add(duration)
+	request, want := requestBytes(addr, w.exchange), strings.Join(w.exchange.reply, "")
+	callers := make([]caller, w.connections)
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range callers {
+		callers[i] = caller{request: request, want: want}
+		group.Go(func() error { return callers[i].run(ctx, addr, end) })
+	}
+	err := group.Wait()
+	var total traffic
+	for _, c := range callers {
+		total.requests += c.requests
+		total.limited += c.limited
+		total.reads += c.reads
+	}
+	return total, err
+}
+
+func requestBytes(addr string, e exchange) []byte {
+	return fmt.Appendf(nil, "POST /v1/chat/completions HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n"+
+		"User-Agent: OpenAI/Python 2.8.1\r\nAccept: application/json\r\nAccept-Encoding: gzip, deflate\r\n"+
+		"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", addr, callerKey, len(e.request), e.request)
+}
+
+// A caller is one keep-alive connection to a proxy.
+type caller struct {
+	traffic
+	request []byte
+	want    string
+	conn    net.Conn
+	reply   fasthttp.Response
+}
+
+func (c *caller) run(ctx context.Context, addr string, end time.Time) (err error) {
+	if c.conn, err = net.Dial("tcp", addr); err != nil {
+		return err
+	}
+	defer c.conn.Close()
+	if err := c.conn.SetDeadline(end.Add(lastReplyTimeout)); err != nil {
+		return err
+	}
+	reader := bufio.NewReader(c)
+	for ctx.Err() == nil {
+		if err := c.call(reader); err != nil {
+			return err
+		}
+		c.requests++
+		if time.Now().After(end) {
+			break
+		}
+	}
+	return ctx.Err()
+}
+
+func (c *caller) call(reader *bufio.Reader) error {
+	if _, err := c.conn.Write(c.request); err != nil {
+		return err
+	}
+	if err := c.reply.Read(reader); err != nil {
+		return fmt.Errorf("reading a reply: %w", err)
+	}
+	if status, body := c.reply.StatusCode(), c.reply.Body(); status != fasthttp.StatusOK || string(body) != c.want {
+		return fmt.Errorf("wrong reply: status %d with %d bytes, want 200 with the upstream's %d: %.300s", status, len(body), len(c.want), body)
+	}
+	if h := &c.reply.Header; h.Peek("X-Ratelimit-Remaining-Requests") != nil && h.Peek("X-Ratelimit-Remaining-Tokens") != nil {
+		c.limited++
+	}
+	return nil
+}
+
+func (c *caller) Read(p []byte) (int, error) {
+	c.reads++
+	return c.conn.Read(p)
+}

@@ -1,0 +1,99 @@
+//go:build linux
+
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hopwatch/hopwatch/internal/testenv"
+)
+
+// These tests hold the benchmark's checks, not its figures: each connection makes one request.
+var (
+	briefCompletion = roundPlan{workload: workload{connections: 2, exchange: completion()}}
+	briefStream     = roundPlan{workload: workload{connections: 2, exchange: stream(20, time.Millisecond)}}
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newBench(t *testing.T, e exchange) (b *bench, upstreamAddr string) {
+	upstream := must(startUpstream(e))
+	t.Cleanup(func() { upstream.Close() })
+	return &bench{dir: t.TempDir(), proxyCore: must(allowedCores())[0]}, upstream.Addr().String()
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got error %v, want one with %q", err, text)
+	}
+}
+
+func TestBothProxiesRelayEachExchange(t *testing.T) {
+	for name, plan := range map[string]roundPlan{"completion": briefCompletion, "stream": briefStream} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b, upstreamAddr := newBench(t, plan.exchange)
+			b.nginxPath, b.hopwatchPath = testenv.Program(t, "nginx"), testenv.Hopwatch(t).Path
+			nginx := must(b.startNginx(t.Context(), upstreamAddr))
+			defer nginx.stop()
+			gateway := must(b.startHopwatch(t.Context(), upstreamAddr))
+			defer gateway.stop()
+
+			n, h, err := roundOfEach(t.Context(), plan, nginx, gateway)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if n.Requests != 2 || h.Requests != 2 || n.CPU <= 0 || h.CPU <= 0 || n.limited {
+				t.Errorf("nginx %+v, Hopwatch %+v; want 2 requests and some CPU time each, and no limits in nginx", n, h)
+			}
+			gateway.want.requests++
+			wantError(t, gateway.checkMetrics(), "the metrics count")
+			wantError(t, gateway.checkLog(1), "has 0 records")
+		})
+	}
+}
+
+func TestAChangedByteFailsTheRound(t *testing.T) {
+	t.Run("in a reply", func(t *testing.T) {
+		played := stream(20, time.Millisecond)
+		played.reply[7] = strings.Replace(played.reply[7], "delta", "Delta", 1)
+		_, addr := newBench(t, played)
+		_, err := drive(t.Context(), addr, briefStream.workload, 0)
+		wantError(t, err, "wrong reply: status 200")
+	})
+	t.Run("in a request", func(t *testing.T) {
+		played := completion()
+		played.request += " "
+		_, addr := newBench(t, played)
+		_, err := drive(t.Context(), addr, briefCompletion.workload, 0)
+		wantError(t, err, "the request changed")
+	})
+}
+
+func TestTheVerdictComparesMedians(t *testing.T) {
+	rounds := func(cpu ...float64) (all []round) {
+		for _, c := range cpu {
+			all = append(all, round{figures: figures{CPU: c}})
+		}
+		return all
+	}
+	w, nginx := workload{name: "A", unit: "request", target: 2}, rounds(30, 500, 10)
+	var table strings.Builder
+	if err := writeTable(&table, []result{newResult(w, nginx, rounds(900, 60, 1)), newResult(w, nginx, rounds(66, 60))}); err != nil {
+		t.Fatal(err)
+	}
+	words := strings.Join(strings.Fields(table.String()), " ")
+	for _, want := range []string{"30.0 µs 60.0 µs 2.00× 2.00× met", "30.0 µs 63.0 µs 2.10× 2.00× missed"} {
+		if !strings.Contains(words, want) {
+			t.Errorf("no row %q in\n%s", want, &table)
+		}
+	}
+}
