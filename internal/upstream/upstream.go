@@ -70,6 +70,9 @@ type Request struct {
 // cancelling ctx closes the connection.
 func (u *Upstream) Do(ctx context.Context, req *Request, reply *Reply) error {
 	*reply = Reply{ctx: ctx, timeout: u.Config.ReadTimeout, Started: time.Now()}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if c := u.pool.take(reply.Started); c != nil {
 		reply.Reused, reply.Connected = true, reply.Started
 		err := u.call(c, req, reply)
