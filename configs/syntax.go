@@ -15,7 +15,11 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxDepth = 32
+// The parser takes quadratic time in both of these.
+const (
+	maxDepth    = 32
+	maxSiblings = 10_000
+)
 
 // parseDocument returns the file's one YAML document, or nil after reporting why there is none.
 func parseDocument(data []byte, r *report) ast.Node {
@@ -26,6 +30,10 @@ func parseDocument(data []byte, r *report) ast.Node {
 	tokens := lexer.Tokenize(text)
 	if deep := tooDeep(tokens); deep != nil {
 		r.atLine(deep.Position.Line, "nested more than %d levels deep", maxDepth)
+		return nil
+	}
+	if extra := tooWide(tokens); extra != nil {
+		r.atLine(extra.Position.Line, "a section has more than %d names; use patterns, or share a workload between keys", maxSiblings)
 		return nil
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -77,7 +85,7 @@ func strayCharacter(line string) string {
 	return ""
 }
 
-// tooDeep finds nesting that costs one or two bytes a level, on which the parser takes quadratic time.
+// tooDeep finds nesting that costs one or two bytes a level.
 func tooDeep(tokens token.Tokens) *token.Token {
 	brackets, dashes := 0, 0
 	for _, t := range tokens {
@@ -93,6 +101,30 @@ func tooDeep(tokens token.Tokens) *token.Token {
 		}
 		if brackets+dashes > maxDepth {
 			return t
+		}
+	}
+	return nil
+}
+
+// tooWide finds the first key past maxSiblings in an indented section.
+func tooWide(tokens token.Tokens) *token.Token {
+	type section struct{ column, keys int }
+	open := []section{{}}
+	for _, t := range tokens {
+		isKey := t.NextType() == token.MappingValueType
+		if !isKey && t.Type != token.SequenceEntryType {
+			continue
+		}
+		for len(open) > 1 && open[len(open)-1].column > t.Position.Column {
+			open = open[:len(open)-1]
+		}
+		if open[len(open)-1].column < t.Position.Column {
+			open = append(open, section{column: t.Position.Column})
+		}
+		if current := &open[len(open)-1]; isKey {
+			if current.keys++; current.keys > maxSiblings {
+				return t
+			}
 		}
 	}
 	return nil
@@ -117,6 +149,10 @@ func syntaxAdvice(line string) string {
 	switch {
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		return "indent with spaces, not tabs"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence (```) around the file"
+	case strings.HasPrefix(strings.TrimSpace(line), "//"):
+		return "start a comment with #, not //"
 	case bareVariableInBrackets.MatchString(line) && strings.ContainsAny(strings.ReplaceAll(line, "${", ""), "[{"):
 		return `inside [ ] or { }, put a variable in quotes: "${NAME}"`
 	case strings.Contains(line, "*"):
