@@ -115,6 +115,8 @@ func (r *replyReader) scalar(f field, p []byte) {
 		if v.scanner.depth == int(v.formatDepth) {
 			r.format.read(&r.timings, v.scanner.key(p), word)
 		}
+	case f == fieldPromptCache:
+		r.counts.read(fieldCachedTokens, word)
 	case f == fieldSequence:
 		if n, ok := parseAmount(word); ok {
 			v.sequence = int64(min(n, countCeiling)) + 1

@@ -22,6 +22,8 @@ const (
 	fieldItemType
 	fieldUsage
 	fieldUsageDetails
+	fieldTimings
+	fieldPromptCache // a count that does not amount to usage by itself
 	fieldError
 	fieldErrorCode
 	fieldErrorType
@@ -66,6 +68,10 @@ func (f field) member(key []byte) field {
 		return audioMember(key)
 	case fieldUsage, fieldUsageDetails:
 		return usageCount(f, key)
+	case fieldTimings:
+		if string(key) == "cache_n" { // older llama.cpp has it nowhere else
+			return fieldPromptCache
+		}
 	case fieldError:
 		return errorMember(key)
 	case fieldReasoning, fieldReasoningCopy:
@@ -94,6 +100,8 @@ func rootMember(key []byte) field {
 		return fieldMedia
 	case "code":
 		return fieldErrorCode
+	case "timings":
+		return fieldTimings
 	}
 	return outcomeMember(key)
 }
