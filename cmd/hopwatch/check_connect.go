@@ -10,11 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
-
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/internal/upstream"
+	"github.com/hopwatch/hopwatch/ratelimit"
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
@@ -87,16 +85,12 @@ func tryUpstream(ctx context.Context, name string, cfg *configs.Upstream, auth c
 
 func tryRedis(ctx context.Context, cfg *configs.Redis) connection {
 	c := connection{Name: "redis"}
-	options, err := redis.ParseURL(string(cfg.URL))
+	client, err := ratelimit.NewRedisClient(string(cfg.URL))
 	if err != nil {
-		// The parser's message can quote the password.
-		return c.failed(errors.New("redis.url does not parse"), "use a URL such as redis://127.0.0.1:6379")
+		return c.failed(err, "check redis.url")
 	}
-	c.Address = options.Addr
-	options.MaxRetries, options.DialerRetries, options.ContextTimeoutEnabled = -1, 1, true
-	logging.Disable()
-	client := redis.NewClient(options)
 	defer func() { _ = client.Close() }()
+	c.Address = client.Options().Addr
 	// Limits need scripts, which a server that answers PING may still forbid.
 	if err := client.Eval(ctx, "return 1", nil).Err(); err != nil {
 		return c.failed(err, "check that it is running, and redis.url")

@@ -22,6 +22,9 @@ func newDemoCommand() *cobra.Command {
 			if duration < 0 {
 				return usageError{errors.New("--duration is negative: use a length such as 30s")}
 			}
+			if err := options.Validate(); err != nil {
+				return usageError{err}
+			}
 			ctx := cmd.Context()
 			if duration > 0 {
 				var cancel context.CancelFunc

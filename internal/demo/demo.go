@@ -35,6 +35,18 @@ type Options struct {
 	AdminListen string
 }
 
+// Validate names the flag whose address the demo cannot use.
+func (o Options) Validate() error {
+	if _, err := net.ResolveTCPAddr("tcp", o.Listen); err != nil {
+		return fmt.Errorf("--listen: %w; use host:port, such as %s", err, DefaultListen)
+	}
+	admin, err := net.ResolveTCPAddr("tcp", cmp.Or(o.AdminListen, anyPort))
+	if err != nil || !admin.IP.IsLoopback() {
+		return fmt.Errorf("--admin-listen must be a loopback address and port, such as %s", DefaultAdminListen)
+	}
+	return nil
+}
+
 // Demo is everything but the gateway, which the caller starts from [Demo.Config].
 type Demo struct {
 	config  *configs.Config

@@ -26,7 +26,7 @@ var scenes = []scene{
 	{model: "busy", words: 200, callers: 3},                                // a queue
 	{model: "chat", words: 3000, callers: 1},                               // a long prefill
 	{model: "chat", words: 3000, callers: 1},                               // the same prompt, now cached
-	{model: "chat", words: 40, callers: 1, upload: 300 * time.Millisecond}, // a slow client
+	{model: "chat", words: 60, callers: 1, upload: 300 * time.Millisecond}, // a slow client
 	{model: "hosted", words: 600, callers: 1},
 }
 
