@@ -142,7 +142,8 @@ func (a *attempt) note(ready []byte, seen wire.Seen) {
 func (a *attempt) endOfStream(err error) error {
 	if err == io.EOF { //nolint:errorlint // The reply's end is a bare EOF.
 		a.note(a.stream.Flush(a.ready.B))
-		if facts := &a.stream.Facts; a.exchange.endpoint.API != wire.Other && !facts.Finished && !facts.Failed {
+		facts := &a.stream.Facts
+		if a.stream.MidEvent() || (a.exchange.endpoint.API != wire.Other && !facts.Finished && !facts.Failed) {
 			return errUnfinished
 		}
 	}

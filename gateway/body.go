@@ -2,10 +2,10 @@ package gateway
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"slices"
+	"syscall"
 
 	"github.com/valyala/bytebufferpool"
 	"github.com/valyala/fasthttp"
@@ -65,12 +65,22 @@ func (x *exchange) readStream(stream io.Reader, length int) error {
 			return bodyTooLarge(x.maxBody())
 		case errors.Is(err, io.EOF) && x.body.Len() >= length:
 			return nil
-		case err != nil && x.gateway.running.Err() != nil:
-			return context.Cause(x.gateway.running)
 		case err != nil:
-			return unreadableBody(err)
+			return x.unreadableBody(err)
 		}
 	}
+}
+
+func (x *exchange) unreadableBody(err error) *failure {
+	switch {
+	case x.gateway.running.Err() != nil:
+		return errShuttingDown
+	case errors.Is(x.client.readErr, syscall.ECONNRESET):
+		return errClientLeft
+	case isTimeout(err):
+		return errSlowBody
+	}
+	return errShortBody
 }
 
 func (x *exchange) makeRoom(length int) {

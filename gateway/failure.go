@@ -96,13 +96,6 @@ func failureOf(err error) *failure {
 	return errInternal
 }
 
-func unreadableBody(err error) *failure {
-	if isTimeout(err) {
-		return errSlowBody
-	}
-	return errShortBody
-}
-
 func bodyTooLarge(limit int) *failure {
 	return refusal(http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("The request's body is over the gateway's limit of %d bytes.", limit))
 }

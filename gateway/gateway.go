@@ -47,6 +47,7 @@ type Gateway struct {
 	listener net.Listener
 	clients  map[*client]struct{}
 	closed   bool
+	serving  sync.WaitGroup
 }
 
 // New prepares a gateway for cfg, which must come from package configs and not change afterwards.
@@ -80,11 +81,12 @@ func (g *Gateway) Shutdown(ctx context.Context) {
 	g.draining.Store(true)
 	g.awaitIdle(ctx)
 	g.stop(errShuttingDown)
+	g.interruptReads()
 	lastWords, cancel := context.WithTimeout(context.Background(), lastWordsTimeout)
 	defer cancel()
 	g.awaitIdle(lastWords)
 	g.closeConnections()
-	g.awaitIdle(context.Background())
+	g.serving.Wait()
 	g.snapshot.Load().close()
 }
 

@@ -50,10 +50,14 @@ func (g *Gateway) serve(tcp *net.TCPConn) {
 		_ = tcp.Close()
 		return
 	}
+	if !g.remember(c) {
+		c.hangUp()
+		return
+	}
 	defer g.forget(c)
 	defer c.hangUp()
 	defer g.containPanic(c)
-	if g.remember(c) && c.secure(g.snapshot.Load().tls) {
+	if c.secure(g.snapshot.Load().tls) {
 		_ = g.server.ServeConn(c) // Its errors have been answered by onUnreadable.
 	}
 }
@@ -72,7 +76,10 @@ func (g *Gateway) containPanic(c *client) {
 func (g *Gateway) remember(c *client) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.clients[c] = struct{}{}
+	if !g.closed {
+		g.clients[c] = struct{}{}
+		g.serving.Add(1)
+	}
 	return !g.closed
 }
 
@@ -80,6 +87,16 @@ func (g *Gateway) forget(c *client) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.clients, c)
+	g.serving.Done()
+}
+
+// interruptReads wakes the requests that are waiting for their bodies.
+func (g *Gateway) interruptReads() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for c := range g.clients {
+		_ = c.socket.SetReadDeadline(time.Now()) // Fails only when closed, which wakes them too.
+	}
 }
 
 func (g *Gateway) closeConnections() {

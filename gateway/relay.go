@@ -45,14 +45,10 @@ func (x *exchange) forward(a *attempt) error {
 		return nil // The caller has every byte, and may rightly have left.
 	}
 	if len(ready) > 0 {
-		stall := x.client.socket.Blocked() - blocked
 		x.timeline.Relayed(tracing.Chunk{
-			Arrived: a.reply.Arrived, Written: time.Now(), Stall: stall,
+			Arrived: a.reply.Arrived, Written: time.Now(), Stall: x.client.socket.Blocked() - blocked,
 			Output: seen&wire.SeenOutput != 0, Text: seen&wire.SeenText != 0,
 		})
-		if whole && !a.streamed {
-			a.ended = a.ended.Add(stall) // Like every earlier stall, it is part of the reply's time and not the gateway's.
-		}
 	}
 	return err
 }

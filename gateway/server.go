@@ -65,6 +65,13 @@ func (g *Gateway) onBody(ctx *fasthttp.RequestCtx) {
 		c.exchange.close(c.exchange.run())
 	case isProbe(&ctx.Request):
 		g.answerProbe(c, ctx)
+	case !ctx.Request.Header.IsHTTP11(): // HTTP/1.0 has no Expect, so onHeaders has not run.
+		x := g.begin(c, ctx)
+		err := x.screen()
+		if err == nil {
+			err = x.run()
+		}
+		x.close(err)
 	default: // An Expect header of the caller's hid pauseBeforeBody's.
 		g.begin(c, ctx).close(errUnknownExpectation)
 	}
@@ -78,7 +85,7 @@ func (g *Gateway) onBody(ctx *fasthttp.RequestCtx) {
 func (g *Gateway) onUnreadable(ctx *fasthttp.RequestCtx, err error) {
 	c := ctx.Conn().(*client)
 	if c.exchange.open() {
-		c.exchange.close(unreadableBody(err))
+		c.exchange.close(c.exchange.unreadableBody(err))
 		return
 	}
 	if c.arrived.IsZero() && c.readErr != nil {

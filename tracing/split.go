@@ -32,8 +32,11 @@ func (t *Timeline) Phases(end time.Time) Phases {
 	if t.Failed > 0 {
 		l.give(FailedAttempts, t.Failed, Measured)
 	}
-	if !t.Call.Started.IsZero() {
-		t.Call.divide(&l, end)
+	if call := t.Call; !call.Started.IsZero() {
+		if !call.Ended.IsZero() { // Waiting for a slow reader is part of the reply's time, not the gateway's.
+			call.Ended = latest(call.Ended, t.stallEnded)
+		}
+		call.divide(&l, end)
 	}
 	l.give(GatewayOverhead, l.left, Measured)
 	return l.phases

@@ -62,9 +62,12 @@ func (r *Reply) attach(c *conn) {
 	r.conn, r.detach = c, context.AfterFunc(r.ctx, c.close)
 }
 
+// looksStale reports whether the server had already given up on the connection.
+// Some say so with a 408 as they close it.
 func (r *Reply) looksStale() bool {
-	return r.ctx.Err() == nil && r.conn.received == 0 &&
-		time.Since(r.Sent) < min(staleWindow+r.conn.socket.RoundTrip(), r.timeout) && r.Sent.Sub(r.Started) < r.timeout
+	gaveUp := r.conn.received == 0 || (r.Status == http.StatusRequestTimeout && r.spoiled)
+	return gaveUp && r.ctx.Err() == nil && time.Since(r.Started) < r.timeout &&
+		time.Since(r.Sent) < staleWindow+r.conn.socket.RoundTrip()
 }
 
 func (r *Reply) readHeader(method string) error {

@@ -76,7 +76,7 @@ func (u *Upstream) Do(ctx context.Context, req *Request, reply *Reply) error {
 	if c := u.pool.take(reply.Started); c != nil {
 		reply.Reused, reply.Connected = true, reply.Started
 		err := u.call(c, req, reply)
-		if err == nil || !reply.looksStale() {
+		if !reply.looksStale() {
 			return err
 		}
 		reply.Close()
