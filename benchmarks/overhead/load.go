@@ -41,7 +41,8 @@ func drive(ctx context.Context, addr string, w workload, duration time.Duration)
 	}
 	err := group.Wait()
 	var total traffic
-	for _, c := range callers {
+	for i := range callers {
+		c := &callers[i]
 		total.requests += c.requests
 		total.limited += c.limited
 		total.reads += c.reads
