@@ -67,7 +67,7 @@ func TestCheckConnectFailsWithTheFixAndNoSecret(t *testing.T) {
 		{url, "hush-right", `telemetry: {otlp_endpoint: "http://` + dead + `"}`, "telemetry.otlp_endpoint"},
 	} {
 		code, stdout, stderr := runCommand(t, "check", "--connect", "--config", checkedFile(t, c.upstream, c.key, c.more))
-		if code != exitFailure || !strings.Contains(stderr, c.says) || strings.Contains(stdout+stderr, "hush") {
+		if code != exitFailure || stderr == "" || !strings.Contains(stdout, c.says) || strings.Contains(stdout+stderr, "hush") {
 			t.Errorf("exit %d, want a failure that says %q:\n%s%s", code, c.says, stdout, stderr)
 		}
 	}
