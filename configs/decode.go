@@ -71,6 +71,9 @@ func (d decoder) fields(n *node, into reflect.Value, at keyPath) {
 		d.lines[at.key(e.name)] = e.line
 		if field, known := byKey[e.name]; known {
 			d.decode(e.value, field, at.key(e.name))
+		} else if section := sectionOf(into.Type(), e.name); section != "" {
+			d.fail(at.key(e.name), "unknown key here; it goes under %q", section)
+			meant = append(meant, at.key(section))
 		} else {
 			meant = append(meant, at.key(d.unknown(at.key(e.name), "unknown key", e.name, maps.Keys(byKey))))
 		}
@@ -80,6 +83,25 @@ func (d decoder) fields(n *node, into reflect.Value, at keyPath) {
 			d.failed[key] = true // A misspelt key is one problem, not also a missing key.
 		}
 	}
+}
+
+// sectionOf returns the key of the struct's first section that has a key of this name, or "".
+func sectionOf(parent reflect.Type, name string) string {
+	for section := range parent.Fields() {
+		inner := section.Type
+		for inner.Kind() == reflect.Pointer || inner.Kind() == reflect.Slice {
+			inner = inner.Elem()
+		}
+		if inner.Kind() != reflect.Struct || parent == reflect.TypeFor[Config]() {
+			continue
+		}
+		for field := range inner.Fields() {
+			if field.Tag.Get("yaml") == name {
+				return section.Tag.Get("yaml")
+			}
+		}
+	}
+	return ""
 }
 
 func (d decoder) named(n *node, into reflect.Value, at keyPath) {

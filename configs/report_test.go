@@ -36,6 +36,8 @@ var mistakes = map[string]string{
 	`1: holds bytes that`:   "a\x00:\x00\n\x00b\x00",
 
 	`3: upstreams.a.baseurl: unknown key; the nearest valid name is "base_url"`: strings.Replace(minimal, "base_url", "baseurl", 1),
+	`7: admin.token: a variable needs braces`:                                   minimal + "admin: {token: $ADMIN_TOKEN}\n",
+	`7: models.chat.upstream: unknown key here; it goes under "targets"`:        minimal + "models: {chat: {upstream: a}}\n",
 	`3: upstreams.a.base_url: must be an http`:                                  strings.Replace(minimal, "http://", "hunter2@", 1),
 	`3: upstreams.a.base_url: must not hold a user`:                             strings.Replace(minimal, "//", "//me:hunter2@", 1),
 	`3: upstreams.a.base_url: must stop before`:                                 strings.Replace(minimal, "8000", "8000/v1/chat/completions", 1),

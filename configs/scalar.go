@@ -91,8 +91,14 @@ func parseWhole(text string) (int64, error) {
 // variable matches the escape $${, a whole reference, or the start of a broken one.
 var variable = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)(:-[^{}]*)?\})?`)
 
+// bareVariable is the shell's spelling. Taken as it stands, it would make a key that anyone can guess.
+var bareVariable = regexp.MustCompile(`^\$[A-Z_][A-Z0-9_]*$`)
+
 // expand fills in ${NAME} and ${NAME:-default}. What it fills in is not expanded again.
 func expand(text string) (string, error) {
+	if bareVariable.MatchString(text) {
+		return "", errors.New("a variable needs braces: write ${NAME}, not $NAME")
+	}
 	var causes []string
 	expanded := variable.ReplaceAllStringFunc(text, func(reference string) string {
 		value, err := lookUp(reference)

@@ -54,7 +54,7 @@ var (
 	errSlowBody           = refusal(http.StatusRequestTimeout, "invalid_request", "The request's body paused for more than 30 seconds.")
 	errShortBody          = badRequest("The request's body is shorter than its Content-Length, or its chunks are malformed.")
 	errCompressedBody     = badRequest("The request's body is compressed. Send it without Content-Encoding.")
-	errNotFound           = refusal(http.StatusNotFound, "not_found", "The gateway does not serve this method and path. Check that the base URL ends in /v1.")
+	errNotFound           = refusal(http.StatusNotFound, "not_found", "The gateway does not relay this method and path. The base URL should end in one /v1; metrics are on the admin port.")
 
 	errClientLeft   = &failure{status: statusClientLeft, outcome: tracing.ClientLeft, message: "The caller left."}
 	errShuttingDown = &failure{status: http.StatusServiceUnavailable, outcome: tracing.Shutdown, code: "shutting_down", message: "The gateway is shutting down. Retry the request."}

@@ -115,11 +115,14 @@ func (r checkReport) print(out io.Writer, path string) error {
 }
 
 func (r checkReport) failure() error {
-	var failures []error
+	var failed []string
 	for _, c := range r.Connections {
 		if !c.OK {
-			failures = append(failures, fmt.Errorf("%s: %s", c.Name, c.Detail))
+			failed = append(failed, c.Name)
 		}
 	}
-	return errors.Join(failures...)
+	if len(failed) > 0 {
+		return fmt.Errorf("cannot use %s; the results above give the cause", strings.Join(failed, ", "))
+	}
+	return nil
 }

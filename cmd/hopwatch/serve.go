@@ -27,9 +27,6 @@ func newServeCommand() *cobra.Command {
 	command.Flags().StringVar(&flags.config, "config", "", "the configuration `FILE`")
 	command.Flags().StringVar(&flags.upstream, "upstream", "", "with no file: send every model to this base `URL`, with the caller's own key")
 	command.Flags().StringVar(&flags.listen, "listen", "", "with --upstream: the data port's `ADDR` (default 127.0.0.1:4100)")
-	command.MarkFlagsOneRequired("config", "upstream")
-	command.MarkFlagsMutuallyExclusive("config", "upstream")
-	command.MarkFlagsMutuallyExclusive("config", "listen")
 	return command
 }
 
@@ -57,7 +54,12 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 }
 
 func (f serveFlags) load() (*configs.Config, error) {
-	if f.upstream == "" {
+	switch {
+	case (f.config == "") == (f.upstream == ""):
+		return nil, usageError{errors.New("serve needs either --config FILE or --upstream URL")}
+	case f.config != "" && f.listen != "":
+		return nil, usageError{errors.New("--listen goes with --upstream; with --config, set listen in the file")}
+	case f.config != "":
 		return configs.Load(f.config)
 	}
 	cfg, err := configs.ForUpstream(f.upstream, f.listen)
