@@ -44,7 +44,7 @@ func startApp(cfg *configs.Config, logger *slog.Logger, observe func(*tracing.Re
 	}
 	if err == nil {
 		if a.dataAddr, err = a.gateway.Start(); err != nil {
-			err = fmt.Errorf("%w; set `listen` to a free address", err)
+			err = fmt.Errorf("%w; choose a free address to listen on", err)
 		}
 	}
 	if err != nil {

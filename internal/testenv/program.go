@@ -9,6 +9,7 @@ import (
 
 var installCommands = map[string]string{
 	"redis-server":   "apt-get install redis-server",
+	"curl":           "apt-get install curl",
 	"nginx":          "apt-get install nginx-light",
 	"promtool":       "apt-get install prometheus",
 	"llama-server":   "micromamba install -c conda-forge llama.cpp",
