@@ -18,38 +18,43 @@ type breaker struct {
 	open   atomic.Bool
 
 	mu       sync.Mutex
-	cause    error
 	warned   bool // of the present outage
 	warnedAt time.Time
+	logged   chan struct{} // closed once the latest line is written
 }
 
-// trip opens the breaker. It leaves logging to report, since requests call it
-// and a log may block.
 func (b *breaker) trip(cause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.cause = cause
 	b.open.Store(true)
-}
-
-// report logs the present outage, once. Only the sender calls it.
-func (b *breaker) report() {
-	if !b.open.Load() || b.warned || time.Since(b.warnedAt) < warnEvery {
-		return
+	if !b.warned && time.Since(b.warnedAt) >= warnEvery {
+		b.warned, b.warnedAt = true, time.Now()
+		b.log(func() {
+			b.logger.Warn("Redis is failing; limits follow on_failure until it is back", "on_failure", string(b.policy), "error", cause)
+		})
 	}
-	b.warned, b.warnedAt = true, time.Now()
-	b.mu.Lock()
-	cause := b.cause
-	b.mu.Unlock()
-	b.logger.Warn("Redis is failing; limits follow on_failure until it is back", "on_failure", string(b.policy), "error", cause)
 }
 
-// reset closes the breaker and reports whether it was open. Only the sender calls it.
+// reset closes the breaker and reports whether it was open.
 func (b *breaker) reset() bool {
-	wasOpen := b.open.Swap(false)
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.warned {
 		b.warned = false
-		b.logger.Info("Redis is back; limits are shared again")
+		b.log(func() { b.logger.Info("Redis is back; limits are shared again") })
 	}
-	return wasOpen
+	return b.open.Swap(false)
+}
+
+// log writes lines in order but in the background, since a log may block.
+func (b *breaker) log(write func()) {
+	previous, done := b.logged, make(chan struct{})
+	b.logged = done
+	go func() {
+		defer close(done)
+		if previous != nil {
+			<-previous
+		}
+		write()
+	}()
 }

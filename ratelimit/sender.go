@@ -79,7 +79,7 @@ func (s *sender) stop() error {
 	return <-s.stopped
 }
 
-// flush sends what is left, and forgives a failure that loses nothing.
+// flush sends what is left. It loops because a round can leave abandoned leases to undo.
 func (s *sender) flush() error {
 	s.collect()
 	delete(s.ledger.calls, probeGroup)
@@ -110,7 +110,6 @@ func (s *sender) round() error {
 	if err == nil && time.Since(start) <= s.timeout && s.breaker.reset() {
 		s.ledger.renew() // Redis may have come back empty
 	}
-	s.breaker.report()
 	return err
 }
 
