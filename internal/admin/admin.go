@@ -1,0 +1,51 @@
+// Package admin serves the admin port.
+package admin
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/internal/monitor"
+)
+
+// Options holds what the routes show and who may see it.
+type Options struct {
+	Config  configs.Admin
+	Monitor *monitor.Monitor
+}
+
+// New returns the admin port's routes behind their guard.
+func New(options Options) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", options.Monitor.MetricsHandler())
+	mux.Handle("/metrics", methodNotAllowed("GET, HEAD"))
+	mux.HandleFunc("/", notFound)
+	return guard(string(options.Config.Token), mux)
+}
+
+func notFound(w http.ResponseWriter, _ *http.Request) {
+	writeError(w, http.StatusNotFound, "not_found", "No such route. This is the admin port: try GET /metrics, or send API calls to the data port.")
+}
+
+func methodNotAllowed(allowed string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Allow", allowed)
+		writeError(w, http.StatusMethodNotAllowed, "method_not_allowed", "This route takes only "+allowed+".")
+	}
+}
+
+// apiError has the shape of the data port's errors.
+type apiError struct {
+	Message string  `json:"message"`
+	Type    string  `json:"type"`
+	Param   *string `json:"param"`
+	Code    string  `json:"code"`
+}
+
+func writeError(w http.ResponseWriter, status int, code, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	body := map[string]apiError{"error": {Message: message, Type: "invalid_request_error", Code: code}}
+	_ = json.NewEncoder(w).Encode(body) // It fails only if the caller has left.
+}

@@ -1,0 +1,61 @@
+package tracing
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+)
+
+func servedRecord() *Record {
+	const us = time.Microsecond
+	return &Record{
+		Time: time.Date(2026, 1, 5, 9, 30, 0, 120e6, time.UTC), ID: "req_1", Trace: Sampler{}.Start([]byte(callersHeader), nil),
+		Workload: "search", Method: "POST", Endpoint: "/v1/chat/completions", Operation: "chat", Model: "chat", Stream: true,
+		Upstream: "gpu", UpstreamModel: "qwen", Status: 200, Outcome: OK,
+		Total: 2103150 * us, TTFT: Known(103150 * us), ClientStall: Known(0),
+		Phases: Phases{
+			ClientToGateway: {3100 * us, Measured}, GatewayOverhead: {50 * us, Measured}, UpstreamNetwork: {1001 * us, Estimated},
+			UpstreamQueue: {0, Unknown}, FirstToken: {98999 * us, Derived}, Decode: {2 * time.Second, Measured},
+		},
+		Tokens: Tokens{Input: 2018, Output: 200, Source: Reported},
+		Attempts: []Attempt{{
+			Upstream: "gpu", Model: "qwen", Host: "gpu.internal", Port: 8000, SpanID: NewSpanID(),
+			Status: 200, Outcome: OK, Reused: true, Start: 3150 * us, Duration: 2100 * time.Millisecond,
+		}},
+	}
+}
+
+const servedLine = `{"time":"2026-01-05T09:30:00.120Z","id":"req_1","trace_id":"4bf92f3577b34da6a3ce929d0e0e4736",` +
+	`"workload":"search","endpoint":"/v1/chat/completions","model":"chat","stream":true,"upstream":"gpu","upstream_model":"qwen",` +
+	`"status":200,"outcome":"ok","ttft_ms":103.15,"total_ms":2103.15,"client_stall_ms":0,"phases":{` +
+	`"client_to_gateway":{"ms":3.1,"source":"measured"},"gateway_overhead":{"ms":0.05,"source":"measured"},` +
+	`"upstream_network":{"ms":1.001,"source":"estimated"},"upstream_queue":{"ms":null,"source":"unknown"},` +
+	`"first_token":{"ms":98.999,"source":"derived"},"decode":{"ms":2000,"source":"measured"}},` +
+	`"tokens":{"input":2018,"output":200,"cached":0,"reasoning":0,"source":"reported"},` +
+	`"attempts":[{"upstream":"gpu","status":200,"outcome":"ok","reused":true,"ms":2100}]}`
+
+func TestARecordIsOneExactLineThatReadsBack(t *testing.T) {
+	var read Record
+	if err := json.Unmarshal([]byte(servedLine), &read); err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range []*Record{servedRecord(), &read} {
+		if line, err := json.Marshal(r); err != nil || string(line) != servedLine {
+			t.Errorf("got %s, %v", line, err)
+		}
+	}
+}
+
+func TestCallersTextStaysTextInJSON(t *testing.T) {
+	for model, want := range map[string]string{
+		"a\"\\\n\x00\x1b\xff":    "a\"\\\n\x00\x1b\uFFFD",
+		strings.Repeat("€", 500): strings.Repeat("€", maxText/3),
+	} {
+		line := (&Record{Model: model}).AppendJSON(nil)
+		var read Record
+		if err := json.Unmarshal(line, &read); err != nil || read.Model != want {
+			t.Errorf("%s read as %q, %v", line, read.Model, err)
+		}
+	}
+}
