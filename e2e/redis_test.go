@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -22,7 +23,7 @@ func TestTwoGatewaysShareOneLimit(t *testing.T) {
 	both.Go(func() { toFirst = first.chatAtOnce(rpm, plainChat) })
 	both.Go(func() { toSecond = second.chatAtOnce(rpm, plainChat) })
 	both.Wait()
-	replies := append(toFirst, toSecond...)
+	replies := slices.Concat(toFirst, toSecond)
 	admitted := countStatus(replies, 200)
 	wantBetween(t, "requests admitted", float64(admitted), rpm, rpm+rpm*time.Since(began).Minutes())
 	wantEqual(t, "requests refused", countStatus(replies, 429), 2*rpm-admitted)
