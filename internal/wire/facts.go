@@ -33,7 +33,8 @@ type Duration struct {
 }
 
 // Timings is the upstream's own account of its time. Prefill excludes Queue.
-type Timings struct{ Queue, Prefill, Decode Duration }
+// Total, which is all that some say, runs until the headers on a stream.
+type Timings struct{ Queue, Prefill, Decode, Total Duration }
 
 // Seen says what the events of one call held.
 type Seen uint8
@@ -45,51 +46,6 @@ const (
 	SeenError
 	SeenEnd // the terminal event, after which SDKs stop reading
 )
-
-// timingFormat says where a provider reports its times. A key that it lacks is empty.
-type timingFormat struct {
-	object                 string
-	queue, prefill, decode string
-	unit                   time.Duration
-}
-
-var timingFormats = [...]timingFormat{
-	{"usage", "queue_time", "prompt_time", "completion_time", time.Second},                         // Groq
-	{"metrics", "queue_time_ms", "time_to_first_token_ms", "generation_time_ms", time.Millisecond}, // vLLM
-	{"timings", "", "prompt_ms", "predicted_ms", time.Millisecond},                                 // llama.cpp
-}
-
-// longestTiming bounds what is believed, and keeps sums from overflowing.
-const longestTiming = 24 * time.Hour
-
-func findTimingFormat(object []byte) *timingFormat {
-	for i := range timingFormats {
-		if timingFormats[i].object == string(object) {
-			return &timingFormats[i]
-		}
-	}
-	return nil
-}
-
-func (f *timingFormat) read(into *Timings, key, word []byte) {
-	var timing *Duration
-	switch string(key) {
-	case "":
-		return
-	case f.queue:
-		timing = &into.Queue
-	case f.prefill:
-		timing = &into.Prefill
-	case f.decode:
-		timing = &into.Decode
-	default:
-		return
-	}
-	amount, ok := parseAmount(word)
-	if nanos := amount * float64(f.unit); ok && nanos <= float64(longestTiming) {
-		*timing = Duration{Value: time.Duration(nanos + 0.5), Known: true}
-	}
-}
 
 // countCeiling bounds a reported count, so that sums cannot overflow.
 const countCeiling = 1 << 40

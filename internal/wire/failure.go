@@ -16,11 +16,17 @@ func AppendError(dst []byte, api API, status int, code, param, message string) [
 	return append(appendErrorMember(dst, api, status, code, param, message), '}')
 }
 
+// AppendEventEnd appends, once, the line ends that an event given out by Flush lacks, so that another can follow.
+func (s *Stream) AppendEventEnd(dst []byte) []byte {
+	dst, s.newlinesOwed = append(dst, "\n\n"[:s.newlinesOwed]...), 0
+	return dst
+}
+
 // AppendFailure appends an event that ends a broken stream so that the official
 // SDKs raise. It must not follow half an event: see MidEvent.
 func (s *Stream) AppendFailure(dst []byte, code, message string) []byte {
 	api := s.reply.api
-	dst = append(dst, "\n\n"[:s.newlinesOwed]...)
+	dst = s.AppendEventEnd(dst)
 	if api == Responses || api == Messages {
 		dst = append(dst, "event: error\n"...)
 	}

@@ -50,18 +50,24 @@ func TestRecordedRepliesYieldTheirFacts(t *testing.T) {
 			if e := FindEndpoint([]byte(r.Endpoint)); e != nil {
 				api = e.API
 			}
-			if strings.HasSuffix(r.File, ".json") {
-				r.checkFacts(t, readDocument(api, string(body), 13))
-				return
+			for _, size := range []int{1, 2, 13, 256, len(body)} {
+				r.checkInPieces(t, api, string(body), size)
 			}
-			got := relay(api, false, string(body), 13)
-			if got.out != string(body) {
-				t.Error("the bytes changed")
-			}
-			r.checkFacts(t, got.facts)
-			r.checkFirsts(t, api, string(body))
 		})
 	}
+}
+
+func (r recording) checkInPieces(t *testing.T, api API, body string, size int) {
+	if strings.HasSuffix(r.File, ".json") {
+		r.checkFacts(t, readDocument(api, body, size))
+		return
+	}
+	got := relay(api, false, body, size)
+	if got.out != body {
+		t.Error("the bytes changed")
+	}
+	r.checkFacts(t, got.facts)
+	r.checkFirsts(t, api, body)
 }
 
 func (r recording) checkFacts(t *testing.T, got Facts) {
@@ -72,8 +78,6 @@ func (r recording) checkFacts(t *testing.T, got Facts) {
 		want.Output += want.Reasoning
 	case "gemini":
 		want.Output, want.Reasoning = 34, 28
-	case "cerebras": // not among timingFormats
-		e.Queue, e.Prefill = 0, 0
 	}
 	if got.Usage != want {
 		t.Errorf("usage %+v, want %+v", got.Usage, want)

@@ -9,7 +9,7 @@ const pathDepth = 10
 type replyReader struct {
 	api     API
 	counts  counts
-	timings Timings
+	timings reportedTimes
 	format  *timingFormat // of the open object at formatDepth
 	value   replyValue
 }
@@ -82,8 +82,13 @@ func (r *replyReader) feed(p []byte) {
 		switch {
 		case t == tokenObject || t == tokenArray:
 			r.open(t, f, depth, p)
-		case t == tokenScalar && (f != fieldIgnored || v.formatDepth != 0):
+		case f == fieldIgnored && s.depth == int(v.formatDepth) && s.depth > 0 && t != tokenFragment:
+			r.timings.read(r.format, s.key(p), s.word(p)) // Some providers quote their numbers.
+		case t == tokenScalar:
 			r.scalar(f, p)
+		case f == fieldServerTiming:
+			v.hasTimings = true
+			r.timings.feedList(p[s.start:s.end], t == tokenString)
 		case f != fieldIgnored:
 			v.text(t, f, p)
 		}
@@ -111,10 +116,6 @@ func (r *replyReader) scalar(f field, p []byte) {
 	switch {
 	case f.isCount():
 		v.hasCounts = r.counts.read(f, word) || v.hasCounts
-	case f == fieldIgnored:
-		if v.scanner.depth == int(v.formatDepth) {
-			r.format.read(&r.timings, v.scanner.key(p), word)
-		}
 	case f == fieldPromptCache:
 		r.counts.read(fieldCachedTokens, word)
 	case f == fieldSequence:
@@ -231,7 +232,7 @@ func (r *replyReader) commit(facts *Facts, streamed bool) Seen {
 		r.counts.total = 0
 	}
 	if v.hasTimings {
-		facts.Timings = r.timings
+		facts.Timings = r.timings.normalised()
 	}
 	*v = replyValue{}
 	return seen
@@ -276,6 +277,9 @@ func (d *Document) Reset(api API) { *d = Document{reply: replyReader{api: api}} 
 
 // Feed reads the next bytes of the body, and keeps no reference to them.
 func (d *Document) Feed(p []byte) { d.reply.feed(p) }
+
+// Header reads a reply's header, named in canonical form, for the times that it may hold.
+func (d *Document) Header(name, value []byte) { d.reply.header(&d.Facts, name, value) }
 
 // Finish sets Facts from what was fed. Finished means that the JSON was whole.
 func (d *Document) Finish() {

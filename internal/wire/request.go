@@ -29,6 +29,7 @@ type Request struct {
 
 	rename   splice // where another model's name goes
 	askUsage splice // what turns include_usage on
+	layout   promptLayout
 }
 
 // RequestError says why a body was refused. It never quotes the body.
@@ -127,6 +128,7 @@ func (in *inspection) walk(r *Request, body []byte) error {
 			return invalidJSON("a value is not a string, number, true, false or null", s.end)
 		case t == tokenClose:
 			in.close(r, body)
+			r.layout.closed(s)
 		case t != tokenFragment:
 			if err := in.value(r, t, body); err != nil {
 				return err
@@ -172,6 +174,9 @@ func (in *inspection) value(r *Request, t token, body []byte) error {
 	o := findOption(candidates, key)
 	switch {
 	case o == optionNone:
+		if s.parentDepth(t) == 1 {
+			r.layout.member(s, t, key)
+		}
 		in.prompt.add(s, t, key, body)
 		return nil
 	case string(key) != optionKeys[o]:

@@ -12,6 +12,7 @@ const (
 	fieldEnvelope // a whole reply within an event
 	fieldEventType
 	fieldSequence
+	fieldServerTiming // the header's value, within an event
 	fieldChoice
 	fieldFinishReason
 	fieldMessage
@@ -88,13 +89,15 @@ func rootMember(key []byte) field {
 		return fieldChoice
 	case "type", "object":
 		return fieldEventType
+	case serverTiming:
+		return fieldServerTiming
 	case "sequence_number":
 		return fieldSequence
 	case "delta":
 		return fieldDelta
 	case "item", "output", "content_block", "content":
 		return fieldItem
-	case "response", "message", "x_groq":
+	case "response", "message", "x_groq", "nvext":
 		return fieldEnvelope
 	case "audio", "b64_json", "partial_image_b64":
 		return fieldMedia

@@ -35,6 +35,8 @@ const (
 // that it gives out, do not depend on how the input is cut.
 type Stream struct {
 	Facts Facts
+	// Outputs counts the events that held output.
+	Outputs int64
 
 	reply        replyReader
 	held         *bytes.Buffer // the incomplete event, or nil
@@ -56,6 +58,9 @@ func (s *Stream) Reset(api API, hideUsage bool) {
 	s.discardHeld()
 	*s = Stream{reply: replyReader{api: api}, hideUsage: hideUsage && (api == Chat || api == Completions)}
 }
+
+// Header is as [Document.Header].
+func (s *Stream) Header(name, value []byte) { s.reply.header(&s.Facts, name, value) }
 
 // MidEvent reports whether part of an event has been given out, so that nothing
 // else can follow.
@@ -219,7 +224,11 @@ func (s *Stream) endEvent(unheld int) Seen {
 	s.dropped = s.hideUsage && usageOnly && !s.passing && s.heldSize()+unheld <= maxHeld
 	s.passing = false
 	s.nextSequence = max(s.nextSequence, v.sequence)
-	return s.reply.commit(&s.Facts, true)
+	seen := s.reply.commit(&s.Facts, true)
+	if seen&SeenOutput != 0 {
+		s.Outputs++
+	}
+	return seen
 }
 
 // release gives out an event that ends with tail, unless it is hidden.
