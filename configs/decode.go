@@ -35,7 +35,11 @@ func (d decoder) decode(n *node, into reflect.Value, at keyPath) {
 	case reflect.Pointer:
 		into.Set(d.fresh(n, into.Type().Elem(), at).Addr())
 	case reflect.Struct:
-		d.fields(n, into, at)
+		if into.Type() == reflect.TypeFor[Network]() {
+			d.scalar(n, into, at)
+		} else {
+			d.fields(n, into, at)
+		}
 	case reflect.Map:
 		d.named(n, into, at)
 	case reflect.Slice:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"os"
 	"reflect"
 	"regexp"
@@ -21,6 +22,8 @@ func setScalar(into reflect.Value, text string) (err error) {
 		*target, err = parseDuration(text)
 	case *Size:
 		*target, err = parseSize(text)
+	case *Network:
+		*target, err = parseNetwork(text)
 	case *bool:
 		*target, err = parseBool(text)
 	case *float64:
@@ -50,6 +53,17 @@ func parseSize(text string) (Size, error) {
 		return 0, errors.New("must be a size above zero and below 2GiB, such as 512KiB or 64MiB")
 	}
 	return Size(bytes), nil
+}
+
+func parseNetwork(text string) (Network, error) {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return Network(netip.PrefixFrom(address.Unmap(), address.Unmap().BitLen())), nil
+	}
+	prefix, err := netip.ParsePrefix(text)
+	if err != nil {
+		return Network{}, errors.New("must be an IP address or a range, such as 10.0.0.0/8")
+	}
+	return Network(prefix), nil
 }
 
 func parseBool(text string) (bool, error) {

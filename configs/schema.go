@@ -4,22 +4,27 @@
 // defaults filled in. Treat it as read-only: the gateway shares it between requests.
 package configs
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // Config is the whole file. The yaml tag of a field is its key, and the
 // default tag is what stands in for it when it is absent.
 type Config struct {
-	Listen    string               `yaml:"listen" default:"127.0.0.1:4100"`
-	TLS       *TLS                 `yaml:"tls"` // nil: plain HTTP
-	Auth      AuthMode             `yaml:"auth" default:"required"`
-	MaxBody   Size                 `yaml:"max_body" default:"64MiB"`
-	Admin     Admin                `yaml:"admin"`
-	Redis     *Redis               `yaml:"redis"` // nil: limits live in this process
-	Upstreams map[string]*Upstream `yaml:"upstreams"`
-	Models    map[string]*Model    `yaml:"models"` // by name or pattern; never empty
-	Workloads map[string]*Workload `yaml:"workloads"`
-	JWT       []Issuer             `yaml:"jwt"`
-	Telemetry Telemetry            `yaml:"telemetry"`
+	Listen  string   `yaml:"listen" default:"127.0.0.1:4100"`
+	TLS     *TLS     `yaml:"tls"` // nil: plain HTTP
+	Auth    AuthMode `yaml:"auth" default:"required"`
+	MaxBody Size     `yaml:"max_body" default:"64MiB"`
+	// TrustedProxies may set X-Request-Start and X-Forwarded-For.
+	TrustedProxies []Network            `yaml:"trusted_proxies"`
+	Admin          Admin                `yaml:"admin"`
+	Redis          *Redis               `yaml:"redis"` // nil: limits live in this process
+	Upstreams      map[string]*Upstream `yaml:"upstreams"`
+	Models         map[string]*Model    `yaml:"models"` // by name or pattern; never empty
+	Workloads      map[string]*Workload `yaml:"workloads"`
+	JWT            []Issuer             `yaml:"jwt"`
+	Telemetry      Telemetry            `yaml:"telemetry"`
 }
 
 // AuthMode says who checks a caller's key.
@@ -84,6 +89,8 @@ type Workload struct {
 	Keys   []Secret `yaml:"keys"`   // plain, or "sha256:" and 64 hex digits
 	Models []string `yaml:"models"` // names and patterns; nil: all
 	Limits Limits   `yaml:"limits"`
+	// TTFTTarget is what its streams are judged against; zero for none.
+	TTFTTarget time.Duration `yaml:"ttft_target"`
 }
 
 // Limits caps a workload. Zero means no limit; a file says that by leaving the key out.
@@ -108,6 +115,14 @@ type Telemetry struct {
 	AccessLog    string  `yaml:"access_log" default:"stdout"` // "stdout", "off" or a path
 	OTLPEndpoint string  `yaml:"otlp_endpoint"`
 	SampleRatio  float64 `yaml:"sample_ratio" default:"1"`
+}
+
+// Network is a range of addresses, written in a file as 10.0.0.0/8, or as one address.
+type Network netip.Prefix
+
+// Contains reports whether address is in the range.
+func (n Network) Contains(address netip.Addr) bool {
+	return netip.Prefix(n).Contains(address.Unmap().WithZone(""))
 }
 
 // Size is a number of bytes, written in a file as 1048576, 512KB or 64MiB.

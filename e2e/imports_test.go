@@ -13,12 +13,13 @@ const module = "github.com/hopwatch/hopwatch/"
 
 // mayImport lists what each package may import from this module, its tests aside.
 var mayImport = map[string][]string{
-	"gateway":           {"middleware", "ratelimit", "tracing", "configs", "internal/wire", "internal/socket", "internal/upstream", "internal/route"},
+	"gateway":           {"middleware", "ratelimit", "tracing", "configs", "internal/wire", "internal/socket", "internal/upstream", "internal/route", "internal/recall"},
 	"middleware":        {"configs", "ratelimit", "internal/wire"},
 	"ratelimit":         {},
 	"tracing":           {},
 	"configs":           {},
 	"internal/wire":     {},
+	"internal/recall":   {},
 	"internal/socket":   {},
 	"internal/upstream": {"configs", "internal/socket"},
 	"internal/route":    {"configs"},

@@ -44,8 +44,24 @@ func (a *attempt) call() tracing.Call {
 		Started: r.Started, Connected: r.Connected, Sent: r.Sent, FirstOutput: a.firstOutput, Ended: a.ended,
 		RoundTrip: r.RoundTrip, Reused: r.Reused,
 		Streamed: a.streamed || (r.Status == 0 && a.exchange.fields.Stream),
-		Report:   tracing.Report{Queue: timing(reported.Queue), Prefill: timing(reported.Prefill), Decode: timing(reported.Decode)},
+		Report:   tracing.Report{Queue: timing(reported.Queue), Prefill: timing(reported.Prefill), Decode: timing(reported.Decode), Total: timing(reported.Total)},
+		Unloaded: a.unloaded,
 	}
+}
+
+// estimateQueue teaches the estimator this stream's wait, and takes its estimate.
+func (a *attempt) estimateQueue() {
+	if a.estimated || a.firstOutput.IsZero() || !a.exchange.endpoint.Generates {
+		return
+	}
+	a.estimated = true
+	// Reasoning that was hidden, or only summed up as on Responses, explains a wait as well as a queue does.
+	tokens := a.tokens()
+	if tokens.Reasoning > 0 && (!a.facts().StreamedReasoning || a.exchange.endpoint.API == wire.Responses) {
+		return
+	}
+	call := a.call()
+	a.unloaded = a.exchange.gateway.estimator.Unloaded(a.upstream.Name, a.model, tokens, call.Wait(a.ended), a.ended)
 }
 
 func timing(d wire.Duration) tracing.Timing { return tracing.Timing{Duration: d.Value, Known: d.Known} }

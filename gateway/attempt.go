@@ -41,14 +41,18 @@ type attempt struct {
 	document  wire.Document
 
 	// ready holds the bytes that may go to the caller, and seen says what is in them.
-	ready *bytebufferpool.ByteBuffer
-	seen  wire.Seen
+	ready          *bytebufferpool.ByteBuffer
+	seen           wire.Seen
+	relayedOutputs int64
 	// terminated is true once the event has come at which SDKs stop reading.
 	terminated         bool
 	firstOutput, ended time.Time
 	// err is nil while there is more to read, and io.EOF after a whole reply.
 	err     error
 	outcome tracing.Outcome
+	// unloaded is the wait to expect with no queue, once estimated is true.
+	unloaded  tracing.Timing
+	estimated bool
 }
 
 func (x *exchange) newAttempt(target *route.Target) *attempt {
@@ -74,10 +78,15 @@ func (a *attempt) open(ctx context.Context) {
 		a.end(errUpstreamAuth)
 		return
 	}
-	if a.streamed = a.isEventStream(); a.streamed {
-		a.stream.Reset(x.endpoint.API, a.edits.AskUsage)
-	} else {
-		a.document.Reset(x.endpoint.API)
+	a.streamed = a.isEventStream()
+	a.stream.Reset(x.endpoint.API, a.edits.AskUsage)
+	a.document.Reset(x.endpoint.API)
+	for name, value := range a.reply.Header.All() {
+		if a.streamed {
+			a.stream.Header(name, value)
+		} else {
+			a.document.Header(name, value)
+		}
 	}
 	a.pullArrived()
 }

@@ -100,5 +100,8 @@ func (x *exchange) releaseBody() {
 	if x.body != nil && cap(x.body.B) <= 2*trustedLength {
 		bodies.Put(x.body)
 	}
-	x.body = nil
+	if x.prefixes != nil {
+		prefixLists.Put(x.prefixes)
+	}
+	x.body, x.prefixes = nil, nil
 }

@@ -63,7 +63,11 @@ func (x *exchange) fail(f *failure) {
 	case x.reply.status == 0:
 		x.refuse(f)
 	case x.serving != nil && x.serving.streamed && !x.serving.stream.MidEvent():
-		_ = x.reply.write(x.serving.stream.AppendFailure(nil, f.code, f.message), true) // The first cause of the end stands.
+		last := x.serving.stream.AppendFailure(nil, f.code, f.message)
+		if x.wantsTimingComment() {
+			last = x.appendTimingComment(last)
+		}
+		_ = x.reply.write(last, true) // The first cause of the end stands.
 	default:
 		x.reply.abort()
 	}
@@ -99,12 +103,14 @@ func (x *exchange) freeze(r *tracing.Record, end time.Time) {
 	if r.Status = x.reply.status; r.Status == 0 {
 		r.Status = statusClientLeft
 	}
-	x.syncTimeline()
 	a := x.serving
 	if a == nil {
+		x.syncTimeline()
 		x.timeline.Freeze(r, end, 0)
 		return
 	}
+	a.estimateQueue()
+	x.syncTimeline()
 	r.Upstream, r.UpstreamModel, r.UpstreamRequestID = a.upstream.Name, a.model, a.requestID
 	r.Tokens, r.ToolCalls = a.tokens(), a.facts().ToolCalls
 	streamed := r.Tokens.Output

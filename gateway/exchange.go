@@ -7,6 +7,7 @@ import (
 	"github.com/valyala/bytebufferpool"
 	"github.com/valyala/fasthttp"
 
+	"github.com/hopwatch/hopwatch/internal/recall"
 	"github.com/hopwatch/hopwatch/internal/route"
 	"github.com/hopwatch/hopwatch/internal/wire"
 	"github.com/hopwatch/hopwatch/middleware"
@@ -25,11 +26,14 @@ type exchange struct {
 	timeline tracing.Timeline
 	record   *tracing.Record
 
+	viaTrustedProxy bool
+
 	endpoint *wire.Endpoint
 	caller   middleware.Caller
 	body     *bytebufferpool.ByteBuffer
 	bodyRead bool
 	fields   wire.Request
+	prefixes *[]wire.Prefix
 	route    *route.Route
 	decision ratelimit.Decision
 	// serving is the attempt whose reply the caller gets, or else the last one.
@@ -45,14 +49,16 @@ func (g *Gateway) begin(c *client, ctx *fasthttp.RequestCtx) *exchange {
 	c.exchange = exchange{
 		gateway: g, snapshot: g.snapshot.Load(), client: c, request: &ctx.Request,
 		reply:    replyWriter{client: c, request: header},
-		timeline: tracing.Timeline{Arrived: c.arrived, Lead: c.handshake},
+		timeline: tracing.Timeline{Arrived: c.arrived},
 		record: &tracing.Record{
 			ID:    tracing.NewRequestID(),
 			Trace: g.options.Sampler.Start(header.Peek("Traceparent"), header.Peek("Tracestate")),
 		},
 	}
-	c.handshake = 0
-	return &c.exchange
+	x := &c.exchange
+	x.viaTrustedProxy = x.snapshot.trusts(c.RemoteAddr())
+	x.timeline.Lead, c.handshake = x.lead(), 0
+	return x
 }
 
 func (x *exchange) open() bool { return x.record != nil }
@@ -89,6 +95,8 @@ func (x *exchange) run() error {
 	if err := x.admit(); err != nil {
 		return err
 	}
+	x.hashPrompt()
+	x.record.Prefix = recallPrompt(x.gateway.prompts, *x.prefixes, recall.At(x.client.arrived))
 	return x.proxy()
 }
 
@@ -115,6 +123,8 @@ func (x *exchange) authenticate() error {
 	}
 	x.caller = caller
 	x.record.Workload, x.record.KeyID = caller.Workload.Name, caller.KeyID
+	target := caller.Workload.Config.TTFTTarget
+	x.record.TTFTTarget = tracing.Timing{Duration: target, Known: target > 0}
 	return nil
 }
 

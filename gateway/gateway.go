@@ -14,6 +14,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/internal/recall"
 	"github.com/hopwatch/hopwatch/ratelimit"
 	"github.com/hopwatch/hopwatch/tracing"
 )
@@ -36,6 +37,9 @@ type Gateway struct {
 	snapshot atomic.Pointer[snapshot]
 	server   *fasthttp.Server
 	warnings warnings
+	// What has been learned of upstreams' speeds and of callers' prompts.
+	estimator tracing.QueueEstimator
+	prompts   *recall.Table
 
 	// running ends, with errShuttingDown, when requests in flight must stop.
 	running  context.Context
@@ -60,7 +64,7 @@ func New(cfg *configs.Config, options Options) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{options: options, clients: map[*client]struct{}{}}
+	g := &Gateway{options: options, clients: map[*client]struct{}{}, prompts: new(recall.Table)}
 	g.warnings.logger = options.Logger
 	g.running, g.stop = context.WithCancelCause(context.Background())
 	g.snapshot.Store(compiled)

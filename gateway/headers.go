@@ -66,8 +66,10 @@ func (x *exchange) appendUpstreamHeaders(dst []byte, a *attempt) []byte {
 
 func (x *exchange) goesUpstream(name []byte) bool {
 	switch string(name) {
-	case "Expect", "Traceparent", "Tracestate", "X-Forwarded-For", "X-Request-Start":
+	case "Expect", "Traceparent", "Tracestate", "X-Request-Start":
 		return false
+	case "X-Forwarded-For":
+		return x.viaTrustedProxy
 	case "Authorization", "Api-Key", "X-Api-Key", "Cookie", "Openai-Organization", "Openai-Project":
 		return x.snapshot.forwardsKeys()
 	}

@@ -23,6 +23,9 @@ func (g *Gateway) Start() (net.Addr, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.listener = listener
+	if !socket.KernelTimestamps {
+		g.options.Logger.Info("this system has no kernel receive times: waiting for the gateway's CPU counts as the client's or the upstream's time, and round trips are not measured")
+	}
 	go g.accept(listener)
 	return listener.Addr(), nil
 }

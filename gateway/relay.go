@@ -3,6 +3,7 @@ package gateway
 import (
 	"time"
 
+	"github.com/hopwatch/hopwatch/internal/socket"
 	"github.com/hopwatch/hopwatch/internal/wire"
 	"github.com/hopwatch/hopwatch/tracing"
 )
@@ -39,16 +40,39 @@ func (x *exchange) forward(a *attempt) error {
 		x.settle()
 	}
 	ready, seen, blocked := a.readyBytes(), a.seen, x.client.socket.Blocked()
-	err := x.reply.write(ready, whole)
+	comment := whole && a.streamed && x.wantsTimingComment()
+	err := x.reply.write(ready, whole && !comment)
 	a.dropReady()
-	if len(ready) == 0 && whole {
-		return nil // The caller has every byte, and may rightly have left.
-	}
 	if len(ready) > 0 {
-		x.timeline.Relayed(tracing.Chunk{
-			Arrived: a.reply.Arrived, Written: time.Now(), Stall: x.client.socket.Blocked() - blocked,
-			Output: seen&wire.SeenOutput != 0, Text: seen&wire.SeenText != 0,
-		})
+		x.noteRelayed(a, seen, x.client.socket.Blocked()-blocked)
+	}
+	if comment {
+		_ = x.reply.write(x.appendTimingComment(a.stream.AppendEventEnd(nil)), true) // As below.
+	}
+	if len(ready) == 0 && whole {
+		return nil // The caller has every event, and may rightly have left.
 	}
 	return err
+}
+
+func (x *exchange) noteRelayed(a *attempt, seen wire.Seen, stall time.Duration) {
+	chunk := tracing.Chunk{
+		Arrived: a.reply.Arrived, Written: time.Now(), Stall: stall,
+		Outputs: a.stream.Outputs - a.relayedOutputs, Text: seen&wire.SeenText != 0,
+	}
+	if chunk.Outputs > min(a.relayedOutputs, 1) { // The first output, or several at once.
+		chunk.PausedAt = socket.PauseAround(chunk.Arrived)
+	}
+	a.relayedOutputs = a.stream.Outputs
+	x.timeline.Relayed(chunk)
+}
+
+func (x *exchange) wantsTimingComment() bool {
+	return string(x.request.Header.Peek("X-Hopwatch-Timing")) == "1"
+}
+
+func (x *exchange) appendTimingComment(dst []byte) []byte {
+	record := *x.record
+	x.freeze(&record, time.Now())
+	return append(record.AppendTimingJSON(append(dst, ": hopwatch "...)), "\n\n"...)
 }

@@ -36,8 +36,19 @@ func (r *Record) AppendJSON(dst []byte) []byte {
 	dst = r.appendTimings(dst)
 	dst = r.Phases.appendJSON(dst)
 	dst = r.Tokens.appendJSON(dst)
+	if r.Prefix.Bytes > 0 {
+		dst = appendInt(dst, `,"prefix":{"bytes":`, r.Prefix.Bytes)
+		dst = append(appendInt(dst, `,"seen_bytes":`, r.Prefix.SeenBytes), '}')
+	}
+	dst = r.TTFTTarget.appendJSON(dst, `,"ttft_target_ms":`)
 	dst = appendNonZero(dst, `,"tool_calls":`, r.ToolCalls)
 	return append(r.appendAttempts(dst), '}')
+}
+
+// AppendTimingJSON appends the part of the record that its caller may see: id, timings, phases and tokens.
+func (r *Record) AppendTimingJSON(dst []byte) []byte {
+	dst = r.appendTimings(appendText(dst, `{"id":`, r.ID))
+	return append(r.Tokens.appendJSON(r.Phases.appendJSON(dst)), '}')
 }
 
 // MarshalJSON returns what [Record.AppendJSON] appends.
@@ -51,6 +62,7 @@ func (r *Record) appendTimings(dst []byte) []byte {
 	dst = appendMillis(dst, `,"total_ms":`, r.Total)
 	dst = r.RelayDelay.appendJSON(dst, `,"relay_delay_ms":`)
 	dst = r.ClientStall.appendJSON(dst, `,"client_stall_ms":`)
+	dst = r.UpstreamProcessing.appendJSON(dst, `,"upstream_processing_ms":`)
 	return r.Prefill.appendJSON(dst, `,"prefill_ms":`)
 }
 

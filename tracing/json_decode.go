@@ -32,6 +32,9 @@ type recordJSON struct {
 	RelayDelay        *millisJSON           `json:"relay_delay_ms"`
 	ClientStall       *millisJSON           `json:"client_stall_ms"`
 	Prefill           *millisJSON           `json:"prefill_ms"`
+	Processing        *millisJSON           `json:"upstream_processing_ms"`
+	TTFTTarget        *millisJSON           `json:"ttft_target_ms"`
+	Prefix            prefixJSON            `json:"prefix"`
 	Phases            map[string]figureJSON `json:"phases"`
 	Tokens            tokensJSON            `json:"tokens"`
 	ToolCalls         int64                 `json:"tool_calls"`
@@ -50,6 +53,11 @@ type tokensJSON struct {
 	CacheWrite int64  `json:"cache_write"`
 	Reasoning  int64  `json:"reasoning"`
 	Source     Source `json:"source"`
+}
+
+type prefixJSON struct {
+	Bytes     int64 `json:"bytes"`
+	SeenBytes int64 `json:"seen_bytes"`
 }
 
 type attemptJSON struct {
@@ -98,7 +106,8 @@ func (j *recordJSON) record() Record {
 		Total: j.Total.duration(), TTFT: timingOf(j.TTFT), FirstText: timingOf(j.FirstText),
 		TPOT: timingOf(j.TPOT), MaxGap: timingOf(j.MaxGap), RelayDelay: timingOf(j.RelayDelay),
 		ClientStall: timingOf(j.ClientStall), Prefill: timingOf(j.Prefill),
-		Tokens: Tokens(j.Tokens), ToolCalls: j.ToolCalls,
+		UpstreamProcessing: timingOf(j.Processing), TTFTTarget: timingOf(j.TTFTTarget),
+		Tokens: Tokens(j.Tokens), Prefix: Prefix(j.Prefix), ToolCalls: j.ToolCalls,
 	}
 	for phase, name := range phaseNames {
 		figure := j.Phases[name]

@@ -47,8 +47,12 @@ type Record struct {
 	ClientStall Timing
 	Prefill     Timing
 	Phases      Phases
+	// TTFTTarget is the workload's own. UpstreamProcessing is the upstream's own total, from its headers.
+	TTFTTarget         Timing
+	UpstreamProcessing Timing
 
 	Tokens    Tokens
+	Prefix    Prefix
 	ToolCalls int64
 	Attempts  []Attempt
 }
@@ -71,6 +75,12 @@ type Tokens struct {
 	CacheWrite int64
 	Reasoning  int64
 	Source     Source
+}
+
+// Prefix tells a changing prompt from a cold cache. Bytes is the size of the
+// prompt, and SeenBytes how much of its beginning the workload had sent lately.
+type Prefix struct {
+	Bytes, SeenBytes int64
 }
 
 // Attempt is one try at one upstream.

@@ -22,8 +22,8 @@ func (l *ledger) give(p Phase, d time.Duration, source Source) {
 // Phases divides the time up to end. What no other phase accounts for is the gateway's own.
 func (t *Timeline) Phases(end time.Time) Phases {
 	l := ledger{left: t.elapsed(end)}
-	if !t.firstOutput.IsZero() {
-		l.give(Decode, l.left-t.elapsed(t.firstOutput), Measured)
+	if !t.pace.firstOutput.IsZero() {
+		l.give(Decode, l.left-t.elapsed(t.pace.firstOutput), Measured)
 	}
 	l.give(ClientToGateway, t.Lead+t.Upload, Measured)
 	if t.Held > 0 {
@@ -34,7 +34,10 @@ func (t *Timeline) Phases(end time.Time) Phases {
 	}
 	if call := t.Call; !call.Started.IsZero() {
 		if !call.Ended.IsZero() { // Waiting for a slow reader is part of the reply's time, not the gateway's.
-			call.Ended = latest(call.Ended, t.stallEnded)
+			call.Ended = latest(call.Ended, t.pace.stallEnded)
+		}
+		if early := t.pace.backdated(call.Sent); early > 0 {
+			call.FirstOutput = t.pace.backlog.Arrived.Add(-early)
 		}
 		call.divide(&l, end)
 	}
@@ -50,7 +53,7 @@ func (c *Call) divide(l *ledger, end time.Time) {
 	if !c.Reused {
 		l.give(UpstreamConnect, c.Connected.Sub(c.Started), Measured)
 	}
-	wait := c.wait(end)
+	wait := c.Wait(end)
 	l.give(UpstreamNetwork, c.answered(end).Sub(c.Connected)-wait, Estimated)
 	if c.Streamed {
 		c.divideFirstOutput(l, wait)
@@ -70,8 +73,8 @@ func (c *Call) answered(end time.Time) time.Time {
 	return end
 }
 
-// wait is the time that the request spent at the upstream before it answered.
-func (c *Call) wait(end time.Time) time.Duration {
+// Wait is the time that the request spent at the upstream before it answered.
+func (c *Call) Wait(end time.Time) time.Duration {
 	if c.Sent.IsZero() {
 		return 0
 	}
@@ -102,6 +105,9 @@ func (c *Call) divideFirstOutput(l *ledger, wait time.Duration) {
 	} else if prefill, ok := c.believe(c.Report.Prefill, wait); ok {
 		l.give(UpstreamQueue, wait-prefill.Duration, Derived)
 		l.give(FirstToken, prefill.Duration, prefill.Source)
+	} else if c.Unloaded.Known {
+		l.give(UpstreamQueue, wait-c.Unloaded.Duration, Estimated)
+		l.give(FirstToken, min(c.Unloaded.Duration, wait), Estimated)
 	} else {
 		l.give(UpstreamQueue, 0, Unknown)
 		l.give(FirstToken, wait, Measured)

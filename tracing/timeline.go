@@ -18,13 +18,7 @@ type Timeline struct {
 	// Call is the attempt that served the reply or, if none did, the last one.
 	Call Call
 
-	firstOutput, firstText time.Time // when each had been written to the client
-	lastOutput             time.Time // when it arrived
-	stallSinceOutput       time.Duration
-	stallEnded             time.Time
-	generating             time.Duration
-	maxGap                 Timing
-	relayDelay, stall      Timing
+	pace pace
 }
 
 // Call is the instants of one attempt.
@@ -39,51 +33,13 @@ type Call struct {
 	// Streamed is true for a stream, and for a request for one that got no reply.
 	Streamed bool
 	Report   Report
+	// Unloaded is the wait to expect with no queue, for when the report gives no split.
+	Unloaded Timing
 }
 
 // Report is what an upstream said about its own time. Prefill excludes the queue.
 type Report struct {
-	Queue, Prefill, Decode Timing
-}
-
-// Chunk is one write of reply bytes to the client.
-type Chunk struct {
-	// Arrived is when the bytes came from the upstream, and Written when the write returned.
-	Arrived, Written time.Time
-	// Stall is how long the write was blocked on the client.
-	Stall time.Duration
-	// Output and Text say whether it holds any output, and any visible text.
-	Output, Text bool
-}
-
-// Relayed notes a chunk. Chunks are noted in order.
-func (t *Timeline) Relayed(c Chunk) {
-	// Bytes that came while the client was stalling waited for the client, not for the gateway.
-	held := c.Written.Sub(latest(c.Arrived, t.stallEnded)) - c.Stall
-	t.relayDelay = Known(max(t.relayDelay.Duration, held))
-	t.stall = Known(t.stall.Duration + c.Stall)
-	if c.Stall > 0 {
-		t.stallEnded = c.Written
-	}
-	if c.Output {
-		t.noteOutput(c)
-	}
-	if c.Text && t.firstText.IsZero() {
-		t.firstText = c.Written
-	}
-	t.stallSinceOutput += c.Stall
-}
-
-func (t *Timeline) noteOutput(c Chunk) {
-	if t.firstOutput.IsZero() {
-		t.firstOutput, t.stallSinceOutput = c.Written, 0
-		t.lastOutput = c.Arrived
-		return
-	}
-	gap := max(c.Arrived.Sub(t.lastOutput)-t.stallSinceOutput, 0)
-	t.generating += gap
-	t.maxGap = Known(max(t.maxGap.Duration, gap))
-	t.lastOutput, t.stallSinceOutput = c.Arrived, 0
+	Queue, Prefill, Decode, Total Timing
 }
 
 // Freeze writes the times of a request that ended at end into r, in whole
@@ -92,18 +48,25 @@ func (t *Timeline) Freeze(r *Record, end time.Time, streamedTokens int64) {
 	r.Time = t.Began()
 	r.Phases = t.Phases(end)
 	r.Total = t.elapsed(end)
-	r.MaxGap, r.RelayDelay, r.ClientStall = whole(t.maxGap), whole(t.relayDelay), whole(t.stall)
-	if !t.firstOutput.IsZero() {
-		r.TTFT = Known(min(t.elapsed(t.firstOutput), r.Total))
+	r.MaxGap, r.RelayDelay, r.ClientStall = whole(t.pace.maxGap), whole(t.pace.relayDelay), whole(t.pace.stall)
+	if !t.pace.firstOutput.IsZero() {
+		r.TTFT = Known(min(t.elapsed(t.pace.firstOutput), r.Total))
 	}
-	if !t.firstText.IsZero() {
-		r.FirstText = Known(min(t.elapsed(t.firstText), r.Total))
+	if !t.pace.firstText.IsZero() {
+		r.FirstText = Known(min(t.elapsed(t.pace.firstText), r.Total))
 	}
-	if t.maxGap.Known && streamedTokens > 1 {
-		r.TPOT = whole(Known(t.generating / time.Duration(streamedTokens-1)))
+	early := t.pace.backdated(t.Call.Sent)
+	if early > 0 {
+		r.RelayDelay = whole(Known(max(r.RelayDelay.Duration, t.pace.firstOutput.Sub(t.pace.backlog.Arrived)+early)))
 	}
-	if prefill := t.Call.Report.Prefill; fits(prefill, t.Call.wait(end)) {
+	if t.pace.maxGap.Known && streamedTokens > 1 {
+		r.TPOT = whole(Known((t.pace.generating + early) / time.Duration(streamedTokens-1)))
+	}
+	if prefill := t.Call.Report.Prefill; fits(prefill, t.Call.Wait(end)) {
 		r.Prefill = whole(prefill)
+	}
+	if total := t.Call.Report.Total; fits(total, r.Total) {
+		r.UpstreamProcessing = whole(total)
 	}
 }
 

@@ -20,7 +20,7 @@ func waitedOneSecond(streamed bool, report Report) Record {
 	}}
 	if streamed {
 		t.Call.FirstOutput = atMillis(1011)
-		t.Relayed(Chunk{Arrived: atMillis(1011), Written: atMillis(1012), Output: true})
+		t.Relayed(Chunk{Arrived: atMillis(1011), Written: atMillis(1012), Outputs: 1})
 	}
 	var r Record
 	t.Freeze(&r, atMillis(1012), 1)
@@ -55,13 +55,25 @@ func TestUpstreamTimeIsSplitByWhatCanBeTrue(t *testing.T) {
 
 func TestSlowReaderIsNotASlowModel(t *testing.T) {
 	timeline := Timeline{Arrived: atMillis(0)}
-	timeline.Relayed(Chunk{Arrived: atMillis(100), Written: atMillis(100), Output: true})
-	timeline.Relayed(Chunk{Arrived: atMillis(110), Written: atMillis(2110), Stall: millis(2000), Output: true})
-	timeline.Relayed(Chunk{Arrived: atMillis(2120), Written: atMillis(2121), Output: true})
+	timeline.Relayed(Chunk{Arrived: atMillis(100), Written: atMillis(100), Outputs: 1})
+	timeline.Relayed(Chunk{Arrived: atMillis(110), Written: atMillis(2110), Stall: millis(2000), Outputs: 1})
+	timeline.Relayed(Chunk{Arrived: atMillis(2120), Written: atMillis(2121), Outputs: 1})
 	var r Record
 	timeline.Freeze(&r, atMillis(2121), 3)
 	if r.TPOT != Known(millis(10)) || r.MaxGap != Known(millis(10)) || r.ClientStall != Known(millis(2000)) || r.RelayDelay != Known(millis(1)) {
 		t.Errorf("tpot %v, gap %v, stall %v, relay delay %v", r.TPOT, r.MaxGap, r.ClientStall, r.RelayDelay)
+	}
+}
+
+func TestOutputsThatPiledUpInAPauseAreTheGatewaysDelay(t *testing.T) {
+	// Tokens came every 10 ms from 200 ms on. The gateway did not run from 100 to 400 ms.
+	timeline := Timeline{Arrived: atMillis(0), Call: Call{Started: atMillis(0), Connected: atMillis(0), Sent: atMillis(0), FirstOutput: atMillis(400), Streamed: true}}
+	timeline.Relayed(Chunk{Arrived: atMillis(400), Written: atMillis(400), PausedAt: atMillis(100), Outputs: 21})
+	timeline.Relayed(Chunk{Arrived: atMillis(410), Written: atMillis(410), Outputs: 1})
+	var r Record
+	timeline.Freeze(&r, atMillis(410), 22)
+	if r.Phases[FirstToken].Duration != millis(200) || r.Phases[GatewayOverhead].Duration != millis(200) || r.RelayDelay != Known(millis(200)) || r.TPOT != Known(millis(10)) {
+		t.Errorf("phases %v, relay delay %v, tpot %v", r.Phases, r.RelayDelay, r.TPOT)
 	}
 }
 
@@ -74,9 +86,16 @@ func randomTimeline(rng *rand.Rand) (t Timeline, end time.Time) {
 	now := timelineEpoch
 	next := func() time.Time { now = now.Add(span()); return now }
 	t = Timeline{Arrived: now, Lead: maybe(), Upload: maybe(), Held: maybe(), Failed: maybe()}
-	t.Call = Call{RoundTrip: span(), Reused: rng.IntN(2) == 0, Streamed: rng.IntN(2) == 0, Report: Report{Queue: report(), Prefill: report(), Decode: report()}}
+	t.Call = Call{RoundTrip: span(), Reused: rng.IntN(2) == 0, Streamed: rng.IntN(2) == 0, Unloaded: report(), Report: Report{Queue: report(), Prefill: report(), Decode: report()}}
 	relay := func() {
-		t.Relayed(Chunk{Arrived: next().Add(-maybe()), Written: next(), Stall: maybe(), Output: t.Call.Streamed, Text: t.Call.Streamed && rng.IntN(2) == 0})
+		c := Chunk{Arrived: next().Add(-maybe()), Written: next(), Stall: maybe()}
+		if t.Call.Streamed {
+			c.Outputs, c.Text = 1+rng.Int64N(3), rng.IntN(2) == 0
+		}
+		if rng.IntN(4) == 0 {
+			c.PausedAt = c.Arrived.Add(-span())
+		}
+		t.Relayed(c)
 	}
 	steps := []func(){
 		func() { t.Call.Started = next() },

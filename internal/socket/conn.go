@@ -46,6 +46,7 @@ func Wrap(tcp *net.TCPConn, onLeave func()) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	startPulse()
 	c := &Conn{Conn: tcp, raw: raw, onLeave: onLeave}
 	c.tryRead, c.tryWrite = c.readOnce, c.writeSome
 	if err := watch(c); err != nil {

@@ -67,6 +67,7 @@ func (r *Redis) Restart() {
 	r.t.Helper()
 	r.Stop()
 	process := exec.Command(Program(r.t, "redis-server"), r.args...)
+	dieWithParent(process)
 	if err := process.Start(); err != nil {
 		r.t.Fatalf("starting redis-server: %v", err)
 	}

@@ -1,0 +1,182 @@
+package tracing
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// The estimator remembers at least (slices-1)*sliceLength, and at most slices*sliceLength.
+	estimateSlices = 7
+	sliceLength    = 5 * time.Minute
+
+	// sizeClasses cover prompts of up to 2^24 tokens, in half doublings.
+	sizeClasses   = 40
+	smallestClass = 16
+	// nearIdle is how far above the fastest a wait may be and still count as unloaded.
+	nearIdle     = 1.35
+	idleSamples  = 256
+	enoughIdle   = 8
+	reach        = 2   // how far past the sizes with evidence the curve is trusted
+	flatBelow    = 256 // tokens; shorter prompts all take about as long
+	refitEvery   = time.Second
+	maxEstimated = 512
+)
+
+// QueueEstimator learns how long upstreams take to start when they are not
+// loaded. What a request waits beyond that is its estimated queue. The zero
+// value is ready to use, and safe for concurrent use.
+type QueueEstimator struct {
+	mu     sync.Mutex
+	speeds map[speedKey]*speed
+}
+
+// speedKey keeps estimated token counts apart, as they are on another scale.
+type speedKey struct {
+	upstream, model string
+	counted         Source
+}
+
+// Unloaded learns from a stream's wait for first output, and returns how long
+// that would have been with no queue. It is unknown while evidence is lacking.
+func (e *QueueEstimator) Unloaded(upstream, model string, tokens Tokens, wait time.Duration, now time.Time) Timing {
+	s := e.speedOf(speedKey{upstream, model, tokens.Source}, now)
+	if s == nil || wait <= 0 {
+		return Timing{}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	observed := sample{tokens: float64(max(tokens.Input-tokens.Cached, 1)), seconds: wait.Seconds(), slice: sliceOf(now)}
+	s.learn(observed, now)
+	if s.idleCount < enoughIdle || observed.tokens > s.largest*reach || max(observed.tokens, flatBelow) < s.smallest/reach {
+		return Timing{}
+	}
+	return Known(time.Duration(s.floor.at(observed.tokens) * s.typical * float64(time.Second)))
+}
+
+func (e *QueueEstimator) speedOf(key speedKey, now time.Time) *speed {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s := e.speeds[key]
+	if s == nil {
+		if s = e.add(key, sliceOf(now)); s == nil {
+			return nil
+		}
+	}
+	s.lastUsed = sliceOf(now)
+	return s
+}
+
+func (e *QueueEstimator) add(key speedKey, now int64) *speed {
+	if e.speeds == nil {
+		e.speeds = map[speedKey]*speed{}
+	}
+	for old, s := range e.speeds {
+		if now-s.lastUsed >= estimateSlices {
+			delete(e.speeds, old)
+		}
+	}
+	if len(e.speeds) < maxEstimated {
+		e.speeds[key] = new(speed)
+	}
+	return e.speeds[key]
+}
+
+func sliceOf(t time.Time) int64 { return t.UnixNano() / int64(sliceLength) }
+
+type sample struct {
+	tokens, seconds float64
+	slice           int64
+}
+
+func (p sample) liveAt(slice int64) bool { return p.seconds > 0 && slice-p.slice < estimateSlices }
+
+// speed is what is known of one model on one upstream.
+type speed struct {
+	lastUsed int64 // guarded by the estimator's lock
+
+	mu sync.Mutex
+	// fastest holds the two shortest waits of each size in each slice of time.
+	fastest [sizeClasses][estimateSlices]twoFastest
+	// idle holds the latest waits that were near the floor when they came.
+	idle     [idleSamples]sample
+	nextIdle int
+	learned  int
+
+	// The fit. floor runs under the fastest waits, and typical lifts it to the middle of the unloaded ones.
+	floor             curve
+	typical           float64
+	idleCount         int
+	smallest, largest float64
+	fittedAt          time.Time
+	fittedAfter       int
+}
+
+func (s *speed) learn(p sample, now time.Time) {
+	s.keepIfFastest(p)
+	floor := s.floor.at(p.tokens)
+	if s.idleCount < enoughIdle || p.seconds <= floor*nearIdle || p.tokens > s.largest {
+		s.idle[s.nextIdle%idleSamples] = p
+		s.nextIdle++
+	}
+	s.learned++
+	if s.learned > s.fittedAfter+s.fittedAfter/16 || now.Sub(s.fittedAt) >= refitEvery {
+		s.fittedAt, s.fittedAfter = now, s.learned
+		s.refit(p.slice)
+	}
+}
+
+func (s *speed) keepIfFastest(p sample) {
+	class := min(int(2*math.Log2(max(p.tokens/smallestClass, 1))), sizeClasses-1)
+	fastest := &s.fastest[class][p.slice%estimateSlices]
+	if fastest[0].slice != p.slice {
+		*fastest = twoFastest{}
+	}
+	fastest.offer(p)
+}
+
+type twoFastest [2]sample
+
+func (pair *twoFastest) offer(p sample) {
+	switch {
+	case pair[0].seconds == 0 || p.seconds < pair[0].seconds:
+		pair[0], pair[1] = p, pair[0]
+	case pair[1].seconds == 0 || p.seconds < pair[1].seconds:
+		pair[1] = p
+	}
+}
+
+// floorPoints returns the two fastest waits of each size in the whole window.
+func (s *speed) floorPoints(slice int64) (points []sample) {
+	for class := range s.fastest {
+		var fastest twoFastest
+		for _, pair := range &s.fastest[class] {
+			for _, p := range pair {
+				if p.liveAt(slice) {
+					fastest.offer(p)
+				}
+			}
+		}
+		points = append(points, fastest[:]...)
+	}
+	return slices.DeleteFunc(points, func(p sample) bool { return p == sample{} })
+}
+
+func (s *speed) refit(slice int64) {
+	s.floor = fitFloor(s.floorPoints(slice))
+	var ratios, sizes []float64
+	for _, p := range &s.idle {
+		if ratio := p.seconds / s.floor.at(p.tokens); p.liveAt(slice) && ratio <= nearIdle {
+			ratios, sizes = append(ratios, ratio), append(sizes, p.tokens)
+		}
+	}
+	if s.idleCount = len(ratios); s.idleCount < enoughIdle {
+		return
+	}
+	slices.Sort(ratios)
+	slices.Sort(sizes)
+	// The floor can always be bent through one queued wait, so the largest size needs a second witness.
+	s.typical, s.smallest, s.largest = ratios[len(ratios)/2], sizes[0], sizes[len(sizes)-2]
+}
