@@ -60,6 +60,9 @@ func (a *attempt) estimateQueue() {
 	if tokens.Reasoning > 0 && (!a.facts().StreamedReasoning || a.exchange.endpoint.API == wire.Responses) {
 		return
 	}
+	if tokens.Source != tracing.Reported && a.outcome != tracing.OK {
+		return // The usage that never came might have told of some.
+	}
 	call := a.call()
 	a.unloaded = a.exchange.gateway.estimator.Unloaded(a.upstream.Name, a.model, tokens, call.Wait(a.ended), a.ended)
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/valyala/bytebufferpool"
 	"github.com/valyala/fasthttp"
 
-	"github.com/hopwatch/hopwatch/internal/recall"
 	"github.com/hopwatch/hopwatch/internal/route"
 	"github.com/hopwatch/hopwatch/internal/wire"
 	"github.com/hopwatch/hopwatch/middleware"
@@ -95,8 +94,6 @@ func (x *exchange) run() error {
 	if err := x.admit(); err != nil {
 		return err
 	}
-	x.hashPrompt()
-	x.record.Prefix = recallPrompt(x.gateway.prompts, *x.prefixes, recall.At(x.client.arrived))
 	return x.proxy()
 }
 
@@ -168,8 +165,10 @@ func (x *exchange) proxy() error {
 	if target == nil {
 		return errNoTarget
 	}
+	x.hashPrompt()
 	x.serving = x.newAttempt(target)
 	x.serving.open(x.client.present)
+	x.recallPrompt(x.serving.reply.Status == http.StatusOK)
 	x.releaseBody()
 	return x.relay(x.serving)
 }

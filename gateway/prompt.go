@@ -6,7 +6,6 @@ import (
 
 	"github.com/hopwatch/hopwatch/internal/recall"
 	"github.com/hopwatch/hopwatch/internal/wire"
-	"github.com/hopwatch/hopwatch/tracing"
 )
 
 var (
@@ -24,14 +23,17 @@ func (x *exchange) hashPrompt() {
 	}
 }
 
-// recallPrompt says how much of a prompt's beginning was seen lately, and remembers all of it.
-func recallPrompt(seen *recall.Table, prefixes []wire.Prefix, now recall.Moment) (p tracing.Prefix) {
-	for _, prefix := range prefixes {
+// recallPrompt records how much of the prompt's beginning was seen lately. It
+// remembers the prompt only if an upstream took it, and so may have cached it.
+func (x *exchange) recallPrompt(taken bool) {
+	seen, now, p := x.gateway.prompts, recall.At(x.timeline.Arrived), &x.record.Prefix
+	for _, prefix := range *x.prefixes {
 		p.Bytes = int64(prefix.Length)
 		if _, known := seen.Get(prefix.Hash, now); known {
 			p.SeenBytes = p.Bytes
 		}
-		seen.Put(prefix.Hash, now, 0)
+		if taken {
+			seen.Put(prefix.Hash, now, 0)
+		}
 	}
-	return p
 }

@@ -35,23 +35,15 @@ func fitFloor(points []sample) curve {
 	return best
 }
 
-// With this many points, one may lie under the floor, as a cache hit that went unreported would.
-const enoughToDoubtOne = 16
-
 // raise scales shape up to the points, and says how close they then lie.
 func raise(shape curve, points []sample) (raised curve, closeness float64) {
-	lowest, second := math.Inf(1), math.Inf(1)
+	lowest := math.Inf(1)
 	for _, p := range points {
-		ratio := p.seconds / shape.at(p.tokens)
-		lowest, second = min(lowest, ratio), min(second, max(lowest, ratio))
-	}
-	if len(points) >= enoughToDoubtOne {
-		lowest = second
+		lowest = min(lowest, p.seconds/shape.at(p.tokens))
 	}
 	raised = shape.scaled(lowest)
 	for _, p := range points {
-		share := raised.at(p.tokens) / p.seconds
-		closeness += min(share, 1/share)
+		closeness += raised.at(p.tokens) / p.seconds
 	}
 	return raised, closeness
 }

@@ -50,7 +50,7 @@ func (e *QueueEstimator) Unloaded(upstream, model string, tokens Tokens, wait ti
 	defer s.mu.Unlock()
 	observed := sample{tokens: float64(max(tokens.Input-tokens.Cached, 1)), seconds: wait.Seconds(), slice: sliceOf(now)}
 	s.learn(observed, now)
-	if s.idleCount < enoughIdle || observed.tokens > s.largest*reach || max(observed.tokens, flatBelow) < s.smallest/reach {
+	if !s.fitted || observed.tokens > s.largest*reach || max(observed.tokens, flatBelow) < s.smallest/reach {
 		return Timing{}
 	}
 	return Known(time.Duration(s.floor.at(observed.tokens) * s.typical * float64(time.Second)))
@@ -98,8 +98,8 @@ type speed struct {
 	lastUsed int64 // guarded by the estimator's lock
 
 	mu sync.Mutex
-	// fastest holds the two shortest waits of each size in each slice of time.
-	fastest [sizeClasses][estimateSlices]twoFastest
+	// fastest holds the shortest waits of each size in each slice of time.
+	fastest [sizeClasses][estimateSlices]fastestFew
 	// idle holds the latest waits that were near the floor when they came.
 	idle     [idleSamples]sample
 	nextIdle int
@@ -108,7 +108,7 @@ type speed struct {
 	// The fit. floor runs under the fastest waits, and typical lifts it to the middle of the unloaded ones.
 	floor             curve
 	typical           float64
-	idleCount         int
+	fitted            bool
 	smallest, largest float64
 	fittedAt          time.Time
 	fittedAfter       int
@@ -117,7 +117,7 @@ type speed struct {
 func (s *speed) learn(p sample, now time.Time) {
 	s.keepIfFastest(p)
 	floor := s.floor.at(p.tokens)
-	if s.idleCount < enoughIdle || p.seconds <= floor*nearIdle || p.tokens > s.largest {
+	if !s.fitted || p.seconds <= floor*nearIdle || p.tokens > s.largest {
 		s.idle[s.nextIdle%idleSamples] = p
 		s.nextIdle++
 	}
@@ -132,47 +132,66 @@ func (s *speed) keepIfFastest(p sample) {
 	class := min(int(2*math.Log2(max(p.tokens/smallestClass, 1))), sizeClasses-1)
 	fastest := &s.fastest[class][p.slice%estimateSlices]
 	if fastest[0].slice != p.slice {
-		*fastest = twoFastest{}
+		*fastest = fastestFew{}
 	}
 	fastest.offer(p)
 }
 
-type twoFastest [2]sample
+// fastestFew holds the shortest waits, shortest first, and then zeros.
+type fastestFew [5]sample
 
-func (pair *twoFastest) offer(p sample) {
-	switch {
-	case pair[0].seconds == 0 || p.seconds < pair[0].seconds:
-		pair[0], pair[1] = p, pair[0]
-	case pair[1].seconds == 0 || p.seconds < pair[1].seconds:
-		pair[1] = p
+func (f *fastestFew) offer(p sample) {
+	for i := range f {
+		if f[i].seconds == 0 || p.seconds < f[i].seconds {
+			copy(f[i+1:], f[i:])
+			f[i] = p
+			return
+		}
 	}
 }
 
-// floorPoints returns the two fastest waits of each size in the whole window.
+// credible returns two of the waits: the first that two more bear out, or else the
+// shortest. A stray fast answer, such as an unreported cache hit, is so passed over.
+func (f *fastestFew) credible() []sample {
+	for i := range len(f) - 2 {
+		if third := f[i+2].seconds; third > 0 && third <= f[i].seconds*nearIdle {
+			return f[i : i+2]
+		}
+	}
+	return f[:2]
+}
+
+// floorPoints returns the fastest credible waits of each size in the whole window.
 func (s *speed) floorPoints(slice int64) (points []sample) {
 	for class := range s.fastest {
-		var fastest twoFastest
-		for _, pair := range &s.fastest[class] {
-			for _, p := range pair {
+		var fastest fastestFew
+		for i := range s.fastest[class] {
+			for _, p := range &s.fastest[class][i] {
 				if p.liveAt(slice) {
 					fastest.offer(p)
 				}
 			}
 		}
-		points = append(points, fastest[:]...)
+		points = append(points, fastest.credible()...)
 	}
 	return slices.DeleteFunc(points, func(p sample) bool { return p == sample{} })
 }
 
 func (s *speed) refit(slice int64) {
-	s.floor = fitFloor(s.floorPoints(slice))
+	points := s.floorPoints(slice)
+	s.floor = fitFloor(points)
 	var ratios, sizes []float64
-	for _, p := range &s.idle {
-		if ratio := p.seconds / s.floor.at(p.tokens); p.liveAt(slice) && ratio <= nearIdle {
-			ratios, sizes = append(ratios, ratio), append(sizes, p.tokens)
+	for i, p := range slices.Concat(points, s.idle[:]) {
+		ratio := p.seconds / s.floor.at(p.tokens)
+		switch {
+		case !p.liveAt(slice) || ratio > nearIdle:
+		case i < len(points):
+			sizes = append(sizes, p.tokens)
+		default:
+			ratios = append(ratios, ratio)
 		}
 	}
-	if s.idleCount = len(ratios); s.idleCount < enoughIdle {
+	if s.fitted = len(ratios) >= enoughIdle && len(sizes) >= 2; !s.fitted {
 		return
 	}
 	slices.Sort(ratios)

@@ -92,3 +92,17 @@ func TestABusySpellIsQueueAndALastingChangeIsNot(t *testing.T) {
 		t.Errorf("37 minutes after slowing down, an idle engine's queue reads %.2f s", got)
 	}
 }
+
+func TestEvidenceOutlastsAStrayAnswerAndOtherSizes(t *testing.T) {
+	e := newEngine(1, curve{0.1, 1e-4, 0})
+	for range 50 {
+		e.serve(20_000, 0)
+	}
+	e.serve(20_000, -1.8) // An unreported cache hit.
+	for range 600 {
+		e.serve(100, 0)
+	}
+	if estimate, _, known := e.serve(20_000, 5); !known || math.Abs(estimate-5) > 0.4 {
+		t.Errorf("a 5 s queue reads %.2f s (known: %v)", estimate, known)
+	}
+}

@@ -62,10 +62,10 @@ func (t *Timeline) Freeze(r *Record, end time.Time, streamedTokens int64) {
 	if t.pace.maxGap.Known && streamedTokens > 1 {
 		r.TPOT = whole(Known((t.pace.generating + early) / time.Duration(streamedTokens-1)))
 	}
-	if prefill := t.Call.Report.Prefill; fits(prefill, t.Call.Wait(end)) {
+	if prefill := t.Call.Report.Prefill; fits(prefill, r.Phases[FirstToken].Duration+t.Call.RoundTrip) {
 		r.Prefill = whole(prefill)
 	}
-	if total := t.Call.Report.Total; fits(total, r.Total) {
+	if total := t.Call.Report.Total; fits(total, end.Sub(t.Call.Connected)) {
 		r.UpstreamProcessing = whole(total)
 	}
 }

@@ -29,7 +29,7 @@ const (
 // promptLayout is where in a body the prompt lies.
 type promptLayout struct {
 	parts [partCount]span
-	// open is one more than the part whose array or object is being read.
+	// open is one more than the part whose array is being read.
 	open     int
 	turnEnds [recentTurns]int32
 	turns    int
@@ -44,13 +44,19 @@ func (l *promptLayout) member(s *scanner, t token, key []byte) {
 	case "system", "instructions":
 		part = partInstructions
 	case "messages", "input", "prompt":
-		part, l.turns = partConversation, 0
+		part = partConversation
 	default:
 		return
 	}
+	if t != tokenString && t != tokenArray { // Such as null, or a Responses template.
+		return
+	}
+	if part == partConversation {
+		l.turns = 0
+	}
 	if t == tokenString {
 		l.parts[part] = span{s.start, s.end}
-	} else if t != tokenScalar {
+	} else {
 		l.parts[part], l.open = span{s.end, s.end}, part+1
 	}
 }
@@ -76,6 +82,7 @@ func (r *Request) AppendPrefixes(dst []Prefix, body []byte, seed uint64) []Prefi
 	l := &r.layout
 	for _, part := range l.parts[:partConversation] {
 		h.write(body[part.start:part.end])
+		h.cut()
 	}
 	rest := l.parts[partConversation]
 	for turn := max(l.turns-recentTurns, 0); turn < l.turns; turn++ {

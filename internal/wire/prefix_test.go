@@ -25,7 +25,7 @@ func TestALongerConversationMatchesTheWholeOfTheLast(t *testing.T) {
 }
 
 func TestAnotherBeginningOrSeedSharesNoHash(t *testing.T) {
-	body := `{"model":"a","system":"At 09:00","prompt":"` + strings.Repeat("word ", 200_000) + `"}`
+	body := `{"model":"a","system":"09:00","prompt":"` + strings.Repeat("word ", 200_000) + `"}`
 	first := prefixesOf(t, body, 1)
 	if len(first) > 150 {
 		t.Errorf("%d hashes for a megabyte", len(first))
