@@ -24,7 +24,7 @@ var mayImport = map[string][]string{
 	"internal/upstream": {"configs", "internal/socket"},
 	"internal/route":    {"configs"},
 	"internal/monitor":  {"configs", "tracing"},
-	"internal/admin":    {"configs", "internal/monitor"},
+	"internal/admin":    {"configs", "tracing", "internal/monitor"},
 	"internal/sim":      {"internal/wire"},
 	"internal/demo":     {"configs", "tracing", "internal/sim"},
 	"internal/testenv":  {},

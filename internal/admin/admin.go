@@ -18,14 +18,19 @@ type Options struct {
 // New returns the admin port's routes behind their guard.
 func New(options Options) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", options.Monitor.MetricsHandler())
-	mux.Handle("/metrics", methodNotAllowed("GET, HEAD"))
+	readOnly := func(path string, handler http.Handler) {
+		mux.Handle("GET "+path, handler)
+		mux.Handle(path, methodNotAllowed("GET, HEAD"))
+	}
+	readOnly("/metrics", options.Monitor.MetricsHandler())
+	readOnly("/api/requests", listRequests(options.Monitor.Recent()))
+	readOnly("/api/requests/{id}", showRequest(options.Monitor.Recent()))
 	mux.HandleFunc("/", notFound)
 	return guard(string(options.Config.Token), mux)
 }
 
 func notFound(w http.ResponseWriter, _ *http.Request) {
-	writeError(w, http.StatusNotFound, "not_found", "No such route. This is the admin port: try GET /metrics, or send API calls to the data port.")
+	writeError(w, http.StatusNotFound, "not_found", "No such route. This is the admin port: try GET /metrics or /api/requests, or send API calls to the data port.")
 }
 
 func methodNotAllowed(allowed string) http.HandlerFunc {
@@ -44,8 +49,12 @@ type apiError struct {
 }
 
 func writeError(w http.ResponseWriter, status int, code, message string) {
+	writeJSON(w, status, map[string]apiError{"error": {Message: message, Type: "invalid_request_error", Code: code}})
+}
+
+func writeJSON[Body any](w http.ResponseWriter, status int, body Body) {
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	body := map[string]apiError{"error": {Message: message, Type: "invalid_request_error", Code: code}}
 	_ = json.NewEncoder(w).Encode(body) // It fails only if the caller has left.
 }

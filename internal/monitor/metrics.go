@@ -1,9 +1,13 @@
 package monitor
 
 import (
+	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -43,6 +47,29 @@ type series struct {
 	tokens               [len(tokenTypes)]func() prometheus.Counter
 	phases               [len(tracing.Phases{})]func() prometheus.Observer
 	ttft, tpot, duration func() prometheus.Observer
+	// exemplarSecond is the last Unix second in which a request became an exemplar.
+	exemplarSecond atomic.Int64
+}
+
+// exemplar labels the first sampled request to end in each second, and is nil
+// for the rest: an exemplar costs far more than an observation.
+func (s *series) exemplar(r *tracing.Record) prometheus.Labels {
+	if !r.Trace.Sampled {
+		return nil
+	}
+	last, now := s.exemplarSecond.Load(), r.Time.Add(r.Total).Unix()
+	if now == last || !s.exemplarSecond.CompareAndSwap(last, now) {
+		return nil
+	}
+	return prometheus.Labels{"trace_id": hex.EncodeToString(r.Trace.ID[:])}
+}
+
+func observeDuration(histogram prometheus.Observer, d time.Duration, exemplar prometheus.Labels) {
+	if exemplar == nil {
+		histogram.Observe(d.Seconds())
+	} else {
+		histogram.(prometheus.ExemplarObserver).ObserveWithExemplar(d.Seconds(), exemplar)
+	}
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -68,16 +95,17 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 func (m *metrics) observe(r *tracing.Record) {
 	s := m.seriesOf(r)
 	s.requests(r.Outcome).Inc()
-	s.duration().Observe(r.Total.Seconds())
+	exemplar := s.exemplar(r)
+	observeDuration(s.duration(), r.Total, exemplar)
 	if r.TTFT.Known {
-		s.ttft().Observe(r.TTFT.Duration.Seconds())
+		observeDuration(s.ttft(), r.TTFT.Duration, exemplar)
 	}
 	if r.TPOT.Known {
-		s.tpot().Observe(r.TPOT.Duration.Seconds())
+		observeDuration(s.tpot(), r.TPOT.Duration, exemplar)
 	}
 	for phase, figure := range &r.Phases {
 		if figure.HasDuration() {
-			s.phases[phase]().Observe(figure.Duration.Seconds())
+			observeDuration(s.phases[phase](), figure.Duration, exemplar)
 		}
 	}
 	t := &r.Tokens
@@ -132,6 +160,14 @@ func (m *metrics) bind(key seriesKey) *series {
 var outcomes = [...]tracing.Outcome{
 	tracing.OK, tracing.Rejected, tracing.RateLimited, tracing.UpstreamError, tracing.UpstreamUnreachable,
 	tracing.UpstreamTimeout, tracing.UpstreamBroke, tracing.ClientLeft, tracing.Shutdown, tracing.Internal,
+}
+
+// ParseOutcome returns the outcome of that name, or an error that lists them.
+func ParseOutcome(name string) (tracing.Outcome, error) {
+	if outcome := tracing.Outcome(name); slices.Contains(outcomes[:], outcome) {
+		return outcome, nil
+	}
+	return "", fmt.Errorf("must be one of %v", outcomes)
 }
 
 // bindOutcomes counts an outcome that is not in the list as internal.

@@ -1,5 +1,5 @@
 // Package monitor gives operators their views of request records: Prometheus
-// metrics, the access log and spans. No view ever blocks a request.
+// metrics, the access log, spans and recent requests. No view ever blocks a request.
 package monitor
 
 import (
@@ -23,6 +23,7 @@ import (
 type Monitor struct {
 	registry *prometheus.Registry
 	metrics  *metrics
+	recent   *Recent
 	log      *accessLog        // nil if off
 	spans    *tracing.Exporter // nil if off
 }
@@ -30,7 +31,7 @@ type Monitor struct {
 // New opens the access log and starts exporting spans, as cfg says.
 func New(cfg *configs.Config, logger *slog.Logger) (*Monitor, error) {
 	registry := prometheus.NewRegistry()
-	m := &Monitor{registry: registry, metrics: newMetrics(registry)}
+	m := &Monitor{registry: registry, metrics: newMetrics(registry), recent: newRecent()}
 	var err error
 	m.spans, err = tracing.NewExporter(tracing.ExportOptions{
 		Endpoint: cfg.Telemetry.OTLPEndpoint, SampleRatio: cfg.Telemetry.SampleRatio, Version: version(), Logger: logger,
@@ -53,6 +54,7 @@ func New(cfg *configs.Config, logger *slog.Logger) (*Monitor, error) {
 // the record, so neither that nor the bytes of its strings may change afterwards.
 func (m *Monitor) Observe(r *tracing.Record) {
 	m.metrics.observe(r)
+	m.recent.add(r)
 	if m.log != nil {
 		m.log.add(r)
 	}
@@ -69,12 +71,15 @@ func (m *Monitor) Sampler() tracing.Sampler {
 	return m.spans.Sampler()
 }
 
+// Recent holds the latest records.
+func (m *Monitor) Recent() *Recent { return m.recent }
+
 // Registry takes other packages' collectors.
 func (m *Monitor) Registry() *prometheus.Registry { return m.registry }
 
 // MetricsHandler serves the registry to Prometheus.
 func (m *Monitor) MetricsHandler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{EnableOpenMetrics: true})
 }
 
 // Close flushes the access log and the spans, and reports what it could not.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -45,7 +46,7 @@ func served(model string) *tracing.Record {
 
 func scrape(m *Monitor) string {
 	reply := httptest.NewRecorder()
-	m.MetricsHandler().ServeHTTP(reply, httptest.NewRequest("GET", "/metrics", nil))
+	m.MetricsHandler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return reply.Body.String()
 }
 

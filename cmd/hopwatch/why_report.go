@@ -1,0 +1,209 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/hopwatch/hopwatch/internal/monitor"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+const (
+	waterfallWidth = 30
+	waterfallRow   = "%-17s  %-*s %10s  %-9s %10s"
+)
+
+// whyReport is a request as `why` prints it.
+type whyReport struct {
+	record tracing.Record
+	monitor.Diagnosis
+}
+
+func (w *whyReport) String() string {
+	var text strings.Builder
+	for _, section := range [][]string{w.heading(), w.waterfall(), w.details(), w.conclusion()} {
+		for _, line := range section {
+			if line != "" {
+				text.WriteString(strings.TrimRight(printable(line), " ") + "\n")
+			}
+		}
+		text.WriteString("\n")
+	}
+	return strings.TrimRight(text.String(), "\n") + "\n"
+}
+
+// printable drops whatever could move a terminal's cursor or reorder its text.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return -1
+	}, text)
+}
+
+// labelled is empty if text is.
+func labelled(label, text string) string {
+	if text == "" {
+		return ""
+	}
+	return fmt.Sprintf("%-9s %s", label, text)
+}
+
+func (w *whyReport) heading() []string {
+	r := &w.record
+	return []string{
+		labelled("Request", r.ID+"  "+r.Time.Format(time.RFC3339)+"  "+r.Endpoint),
+		labelled("Workload", r.Workload),
+		labelled("Model", r.Model),
+		labelled("Upstream", strings.TrimSpace(r.Upstream+"  "+r.UpstreamRequestID)),
+		labelled("Outcome", fmt.Sprintf("%d %s  %s", r.Status, r.Outcome, cmp.Or(r.Limit, r.ErrorCode))),
+	}
+}
+
+func (w *whyReport) waterfall() []string {
+	r := &w.record
+	row := func(name, bar, ms, source, usual string) string {
+		return fmt.Sprintf(waterfallRow, name, waterfallWidth, bar, ms, source, usual)
+	}
+	rows := []string{row("phase", "", "ms", "source", "usual ms")}
+	var start time.Duration
+	for phase, figure := range &r.Phases {
+		name := tracing.Phase(phase).String()
+		usual := usualMillis(w.Usual.PhaseMillis[name])
+		if figure.HasDuration() {
+			rows = append(rows, row(name, waterfallBar(start, figure.Duration, r.Total), tenthsOfMillis(figure.Duration), string(figure.Source), usual))
+		} else if figure.Happened() {
+			rows = append(rows, row(name, "", "-", string(figure.Source), usual))
+		}
+		start += figure.Duration
+	}
+	if r.TTFT.Known {
+		rows = append(rows, row("ttft", "", tenthsOfMillis(r.TTFT.Duration), "", usualMillis(w.Usual.TTFTMillis)))
+	}
+	return append(rows, row("total", "", tenthsOfMillis(r.Total), "", usualMillis(w.Usual.TotalMillis)))
+}
+
+// waterfallBar marks a phase too short for a cell with a thin line.
+func waterfallBar(start, length, total time.Duration) string {
+	cell := func(d time.Duration) int {
+		return min(max(int(float64(d)/float64(max(total, 1))*waterfallWidth+0.5), 0), waterfallWidth)
+	}
+	from, to := cell(start), cell(start+length)
+	if to <= from {
+		return strings.Repeat(" ", min(from, waterfallWidth-1)) + "▏"
+	}
+	return strings.Repeat(" ", from) + strings.Repeat("█", to-from)
+}
+
+func tenthsOfMillis(d time.Duration) string {
+	return strconv.FormatFloat(d.Seconds()*1000, 'f', 1, 64)
+}
+
+func usualMillis(ms float64) string {
+	if ms == 0 {
+		return "-"
+	}
+	return strconv.FormatFloat(ms, 'f', 1, 64)
+}
+
+func (w *whyReport) details() []string {
+	r := &w.record
+	var lines []string
+	if len(r.Attempts) > 1 {
+		for i, a := range r.Attempts {
+			ending := string(a.Outcome)
+			if a.Status != 0 {
+				ending = fmt.Sprint(a.Status, " ", ending)
+			}
+			lines = append(lines, labelled(fmt.Sprint("Attempt ", i+1), fmt.Sprintf("%s: %s after %s ms", a.Upstream, ending, tenthsOfMillis(a.Duration))))
+		}
+	}
+	return append(lines,
+		labelled("Prompt", w.prompt()), labelled("Prefix", w.prefix()), labelled("Output", w.output()),
+		labelled("Stalled", noticeable(r.ClientStall, "waiting for the client to read")),
+		labelled("Relay", noticeable(r.RelayDelay, "was the longest that the gateway held a chunk")),
+		labelled("Usual", w.sample()))
+}
+
+func noticeable(t tracing.Timing, meaning string) string {
+	if t.Duration < time.Millisecond {
+		return ""
+	}
+	return tenthsOfMillis(t.Duration) + " ms " + meaning
+}
+
+func (w *whyReport) prompt() string {
+	t := w.record.Tokens
+	if t.Input == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("%d tokens (%s), %d%% cached", t.Input, t.Source, 100*t.Cached/t.Input)
+	if u := w.Usual; u.InputTokens > 0 {
+		text += fmt.Sprintf("; usually %d, %d%% cached", u.InputTokens, 100*u.CachedTokens/u.InputTokens)
+	}
+	return text
+}
+
+func (w *whyReport) prefix() string {
+	p := w.record.Prefix
+	if p.Bytes == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d%% of %s bytes seen lately", 100*p.SeenBytes/p.Bytes, humanize.Comma(p.Bytes))
+}
+
+func (w *whyReport) output() string {
+	r := &w.record
+	if r.Tokens.Output == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("%d tokens", r.Tokens.Output)
+	if r.Tokens.Reasoning > 0 {
+		text += fmt.Sprintf(" (%d reasoning)", r.Tokens.Reasoning)
+	}
+	if r.TPOT.Known {
+		text += ", " + tenthsOfMillis(r.TPOT.Duration) + " ms each"
+	}
+	if w.Usual.OutputTokens > 0 {
+		text += fmt.Sprint("; usually ", w.Usual.OutputTokens)
+	}
+	if w.Usual.TPOTMillis > 0 {
+		text += ", " + usualMillis(w.Usual.TPOTMillis) + " ms each"
+	}
+	return text
+}
+
+func (w *whyReport) sample() string {
+	switch w.Usual.Requests {
+	case 0:
+		return "no other successful request of this workload and model to compare with"
+	case 1:
+		return "from 1 other request of this workload and model"
+	}
+	return fmt.Sprintf("medians of %d other requests of this workload and model", w.Usual.Requests)
+}
+
+func (w *whyReport) conclusion() []string {
+	return []string{labelled("Verdict", w.verdict()), labelled("Cause", w.Explanation.Cause), labelled("Advice", w.Explanation.Advice)}
+}
+
+func (w *whyReport) verdict() string {
+	r := &w.record
+	target := r.TTFTTarget.Duration
+	switch {
+	case !r.TTFTTarget.Known:
+		return "none: no ttft_target applies"
+	case w.Verdict == "":
+		return fmt.Sprintf("none: no streamed output to hold against the ttft_target of %s", target)
+	case !r.TTFT.Known:
+		return fmt.Sprintf("missed the ttft_target of %s: no output came", target)
+	}
+	return fmt.Sprintf("%s the ttft_target of %s: first output after %s ms", w.Verdict, target, tenthsOfMillis(r.TTFT.Duration))
+}

@@ -1,0 +1,187 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+// cacheableTokens is the least that hosted APIs cache. A shorter prompt is not to blame for a slow start.
+const cacheableTokens = 1024
+
+// Diagnosis is what the admin API adds to a record.
+type Diagnosis struct {
+	Verdict     Verdict     `json:"verdict,omitempty"`
+	Explanation Explanation `json:"explanation"`
+	Usual       Usual       `json:"usual"`
+}
+
+// Explanation names the phase to look at, and says in one line what to do.
+type Explanation struct {
+	Cause  string `json:"cause"`
+	Advice string `json:"advice"`
+}
+
+// Verdict is how a stream did against its workload's ttft_target. It is empty
+// if there is no target, or the request ended in time without any output.
+type Verdict string
+
+// The verdicts.
+const (
+	Met    Verdict = "met"
+	Missed Verdict = "missed"
+)
+
+func verdictOf(r *tracing.Record) Verdict {
+	target := r.TTFTTarget.Duration
+	switch {
+	case !r.TTFTTarget.Known:
+		return ""
+	case r.TTFT.Known && r.TTFT.Duration <= target:
+		return Met
+	case r.TTFT.Known, r.Stream && r.Total > target:
+		return Missed
+	}
+	return ""
+}
+
+func explain(r *tracing.Record) Explanation {
+	cause := causeOf(r)
+	return Explanation{Cause: cause.String(), Advice: cmp.Or(outcomeAdvice(r, cause), phaseAdvice(r, cause))}
+}
+
+// causeOf is the longest phase. Decode cannot be why a first output was late or never came.
+func causeOf(r *tracing.Record) tracing.Phase {
+	lateStart := verdictOf(r) == Missed || r.Stream && !r.TTFT.Known
+	cause := tracing.GatewayOverhead
+	for phase := range tracing.Phase(len(r.Phases)) {
+		if r.Phases[phase].Duration > r.Phases[cause].Duration && (phase != tracing.Decode || !lateStart) {
+			cause = phase
+		}
+	}
+	return cause
+}
+
+// outcomeAdvice is empty for a request that succeeded.
+func outcomeAdvice(r *tracing.Record, cause tracing.Phase) string {
+	switch r.Outcome {
+	case tracing.Rejected:
+		return fmt.Sprintf("The gateway refused the request (%d %s): correct it as the reply's error message says.", r.Status, r.ErrorCode)
+	case tracing.RateLimited:
+		return fmt.Sprintf("Refused by %s: wait for Retry-After, send less, or raise that limit.", cmp.Or(r.Limit, "a limit"))
+	case tracing.UpstreamError:
+		return upstreamErrorAdvice(r.Status)
+	case tracing.UpstreamUnreachable:
+		return "The upstream could not be reached: check its base_url and the network with `hopwatch check --connect`."
+	case tracing.UpstreamTimeout:
+		return "The upstream did not answer in time: check its load, use another target, or raise its timeouts."
+	case tracing.UpstreamBroke:
+		return "The upstream's reply stopped short: look for a crash in its log, or a proxy in between that cuts long replies."
+	case tracing.ClientLeft:
+		return "The caller left before the end; if it timed out, allow it longer. " + phaseAdvice(r, cause)
+	case tracing.Shutdown:
+		return "The gateway stopped before the reply ended: raise drain_timeout above your longest request."
+	case tracing.Internal:
+		return "The gateway itself failed: look for the error in its standard error, and report it."
+	default:
+		return ""
+	}
+}
+
+func upstreamErrorAdvice(status int) string {
+	switch {
+	case status == http.StatusTooManyRequests:
+		return "The upstream's own limit refused the request: raise your quota there, or use another target."
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return "The upstream denied access: check its api_key, and that the key may use this model."
+	case status >= http.StatusInternalServerError:
+		return fmt.Sprintf("The upstream failed with %d: check its log or status page, and retry or use another target.", status)
+	case status >= http.StatusBadRequest:
+		return fmt.Sprintf("The upstream refused the request with %d: correct it as the reply's error message says.", status)
+	}
+	return "The upstream sent an error inside its reply: check its log or status page, and retry."
+}
+
+func phaseAdvice(r *tracing.Record, cause tracing.Phase) string {
+	switch cause {
+	case tracing.ClientToGateway:
+		return "The request was slow to arrive: move the client closer to the gateway, keep its connection open, or send less."
+	case tracing.GatewayWait:
+		return "The gateway held the request until there was room: raise the limit that it waited for, or add capacity."
+	case tracing.FailedAttempts:
+		return "Earlier attempts failed: repair or remove those targets, or shorten their timeouts."
+	case tracing.UpstreamConnect:
+		return "No pooled connection was free, and opening one was slow: check DNS and TLS, and that the upstream keeps idle connections in the pool open."
+	case tracing.UpstreamNetwork:
+		return "The trip to the upstream took longest: move the gateway closer to it, or send a smaller request."
+	case tracing.UpstreamQueue:
+		return queueAdvice(r.Phases[cause].Source)
+	case tracing.FirstToken:
+		return firstTokenAdvice(r)
+	case tracing.Decode:
+		return decodeAdvice(r)
+	case tracing.UpstreamUnsplit:
+		return "The upstream did not say how it spent its time: stream the request to tell queue and prefill from decode, or ask for fewer output tokens."
+	default:
+		return "The gateway's own work took longest: if that is more than a few milliseconds, give it more CPU and check Redis's latency."
+	}
+}
+
+func queueAdvice(source tracing.Source) string {
+	if source == tracing.Estimated {
+		return "The request probably waited in the upstream's queue (estimated, not reported): add capacity or use another target."
+	}
+	return "The request waited in the upstream's queue: add capacity or use another target."
+}
+
+func firstTokenAdvice(r *tracing.Record) string {
+	t, queueKnown := r.Tokens, r.Phases[tracing.UpstreamQueue].Source != tracing.Unknown
+	uncached := t.Input - t.Cached
+	switch {
+	case hidReasoning(r):
+		return fmt.Sprintf("The model spent %d hidden reasoning tokens before its first output: lower the reasoning effort, or use a model that does not reason.", t.Reasoning)
+	case uncached >= cacheableTokens && queueKnown:
+		return longPromptAdvice(r)
+	case uncached >= cacheableTokens:
+		return longPromptAdvice(r) + " Part of the wait may be an unreported queue."
+	case !queueKnown:
+		return "The queue is unknown and counted in first_token; with so little prompt to prefill, the upstream was probably busy: add capacity or use another target."
+	}
+	return fmt.Sprintf("Prefill was slow for only %d uncached tokens: keep the prompt short and stable, or use a faster model or machine.", uncached)
+}
+
+// hidReasoning tells reasoning that was withheld from reasoning that was streamed ahead of the text.
+func hidReasoning(r *tracing.Record) bool {
+	const sameChunk = time.Millisecond
+	streamed := r.FirstText.Known && r.FirstText.Duration-r.TTFT.Duration > sameChunk
+	return r.Tokens.Reasoning > 0 && r.TTFT.Known && !streamed
+}
+
+// longPromptAdvice compares what the provider had cached with what it could have.
+func longPromptAdvice(r *tracing.Record) string {
+	t, p := r.Tokens, r.Prefix
+	switch {
+	case p.Bytes == 0 || 2*t.Cached >= t.Input:
+		return fmt.Sprintf("Prefill had %d uncached tokens to read: send a shorter prompt.", t.Input-t.Cached)
+	case 2*p.SeenBytes >= p.Bytes:
+		return fmt.Sprintf("%d%% of this %d-token prompt was sent lately, yet the upstream reported only %d tokens cached: turn on or enlarge its prompt cache, or send a shorter prompt.",
+			100*p.SeenBytes/p.Bytes, t.Input, t.Cached)
+	case p.SeenBytes == 0:
+		return fmt.Sprintf("This %d-token prompt is new from its first bytes, so it missed the cache: send a shorter prompt, or keep its beginning stable (no timestamp or id at the top).", t.Input)
+	}
+	return fmt.Sprintf("This %d-token prompt's beginning changes near byte %d, so the rest missed the cache: keep the prefix stable and put what changes last, or send a shorter prompt.", t.Input, p.SeenBytes)
+}
+
+func decodeAdvice(r *tracing.Record) string {
+	half := r.Phases[tracing.Decode].Duration / 2
+	switch {
+	case r.ClientStall.Duration > half:
+		return "The client read the reply slowly, and the gateway waited for it: read the stream as it comes, or move the client closer."
+	case r.RelayDelay.Duration > half:
+		return "The gateway was late in relaying the reply: give it more CPU."
+	}
+	return fmt.Sprintf("Generating %d tokens took longest: ask for fewer output tokens (max_tokens), or use a faster model.", r.Tokens.Output)
+}

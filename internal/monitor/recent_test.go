@@ -1,0 +1,119 @@
+package monitor
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+func changed(change func(*tracing.Record)) *tracing.Record {
+	r := served("chat")
+	r.Stream = true
+	change(r)
+	return r
+}
+
+func TestTroubleOutlastsHealthyTrafficAndRefusals(t *testing.T) {
+	s := newRecent()
+	healthy := served("chat")
+	s.add(healthy)
+	for range minSample {
+		s.add(served("chat"))
+	}
+	missed := changed(func(r *tracing.Record) { r.TTFTTarget = tracing.Known(time.Microsecond) })
+	unusual := changed(func(r *tracing.Record) { r.Total *= 3 })
+	failed := changed(func(r *tracing.Record) { r.Outcome = tracing.UpstreamBroke })
+	trouble := []*tracing.Record{missed, unusual, failed}
+	for _, r := range trouble {
+		s.add(r)
+	}
+	for range keptOfAll {
+		s.add(served("chat"))
+		s.add(changed(func(r *tracing.Record) { r.Outcome = tracing.RateLimited }))
+	}
+	for i, r := range trouble {
+		if s.Find(r.ID) != r {
+			t.Errorf("trouble %d was forgotten", i)
+		}
+	}
+	if s.Find(healthy.ID) != nil {
+		t.Error("an old healthy request is still kept")
+	}
+	if slow := s.List(Filter{Slow: true}, 10); len(slow) != 2 || slow[0] != unusual || slow[1] != missed {
+		t.Errorf("%d slow requests, want the unusual one and then the missed one", len(slow))
+	}
+}
+
+func TestABadMomentDoesNotBecomeTheUsual(t *testing.T) {
+	s, start := newRecent(), time.Now()
+	addSlow := func(apart time.Duration) (usualMillis float64) {
+		for i := range 2 * sampleSize {
+			s.add(changed(func(r *tracing.Record) { r.Time, r.Total = start.Add(time.Duration(i)*apart), 9*time.Second }))
+		}
+		return s.Diagnose(served("chat")).Usual.TotalMillis
+	}
+	for range sampleSize {
+		s.add(served("chat"))
+	}
+	if burst, lasting := addSlow(time.Millisecond), addSlow(time.Second); burst != 1000 || lasting != 9000 {
+		t.Errorf("usual total is %g ms after a burst and %g after a lasting change, want 1000 and 9000", burst, lasting)
+	}
+}
+
+func TestInventedModelsDoNotGrowTheBaselines(t *testing.T) {
+	s := newRecent()
+	for i := range 4 * maxBaselines {
+		s.add(served(fmt.Sprint("model-", i)))
+	}
+	s.add(changed(func(r *tracing.Record) { r.Time = r.Time.Add(time.Minute) }))
+	if n, usual := len(s.usual.series), s.Diagnose(served("chat")).Usual; n != maxBaselines || usual.Requests != 1 {
+		t.Errorf("%d series, and %d requests of a later model; want %d and 1", n, usual.Requests, maxBaselines)
+	}
+}
+
+func TestAdviceFitsTheEvidence(t *testing.T) {
+	type record = tracing.Record
+	long := func(cached, seen int64) func(*record) {
+		return func(r *record) {
+			r.Tokens.Input, r.Tokens.Cached, r.Prefix = 8000, cached, tracing.Prefix{Bytes: 32000, SeenBytes: seen}
+		}
+	}
+	for _, c := range []struct {
+		longest tracing.Phase
+		change  func(*record)
+		advice  string
+	}{
+		{tracing.UpstreamQueue, func(r *record) { r.Phases[tracing.UpstreamQueue].Source = tracing.Estimated }, "estimated"},
+		{tracing.FirstToken, long(0, 0), "new from its first bytes"},
+		{tracing.FirstToken, long(100, 512), "near byte 512"},
+		{tracing.FirstToken, long(0, 32000), "its prompt cache"},
+		{tracing.FirstToken, long(5000, 20000), "3000 uncached"},
+		{tracing.FirstToken, func(r *record) { r.Tokens.Reasoning = 400 }, "400 hidden reasoning"},
+		{tracing.FirstToken, func(r *record) { r.Tokens.Reasoning, r.FirstText = 400, tracing.Known(time.Minute) }, "queue is unknown"},
+		{tracing.Decode, func(r *record) { r.ClientStall = tracing.Known(time.Second) }, "client read"},
+		{tracing.Decode, func(r *record) { r.RelayDelay = tracing.Known(time.Second) }, "more CPU"},
+		{tracing.UpstreamConnect, func(*record) {}, "pool"},
+		{tracing.ClientToGateway, func(*record) {}, "closer"},
+		{tracing.UpstreamQueue, func(r *record) { r.Outcome = tracing.ClientLeft }, "left before the end"},
+	} {
+		got := explain(changed(func(r *record) {
+			r.Phases[c.longest] = tracing.Figure{Duration: time.Second, Source: tracing.Measured}
+			c.change(r)
+		}))
+		if got.Cause != c.longest.String() || !strings.Contains(got.Advice, c.advice) {
+			t.Errorf("got %+v, want %s and %q", got, c.longest, c.advice)
+		}
+	}
+}
+
+func BenchmarkKeepingARecord(b *testing.B) {
+	s, r := newRecent(), served("chat")
+	b.ReportAllocs()
+	for b.Loop() {
+		r.Time = r.Time.Add(50 * time.Microsecond)
+		s.add(r)
+	}
+}

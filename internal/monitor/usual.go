@@ -1,0 +1,164 @@
+package monitor
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+const (
+	maxBaselines = 256
+	sampleSize   = 256
+	// sampleInterval spreads a full sample over minutes, so that a bad moment does not become the usual.
+	sampleInterval = time.Second
+	// minSample figures are needed before any other is called unusual.
+	minSample = 5
+)
+
+// Usual holds medians over other successful requests of one workload and model.
+// Each is over those that have the figure, and is absent if none has.
+type Usual struct {
+	Requests     int                `json:"requests"`
+	TTFTMillis   float64            `json:"ttft_ms,omitempty"`
+	TPOTMillis   float64            `json:"tpot_ms,omitempty"`
+	TotalMillis  float64            `json:"total_ms,omitempty"`
+	PhaseMillis  map[string]float64 `json:"phases_ms,omitempty"`
+	InputTokens  int64              `json:"input_tokens"`
+	CachedTokens int64              `json:"cached_tokens"`
+	OutputTokens int64              `json:"output_tokens"`
+}
+
+func usualOf(sample []entry) Usual {
+	millis := func(of figureOf[time.Duration]) float64 {
+		d, _ := median(sample, of)
+		return float64(d.Microseconds()) / 1000
+	}
+	tokens := func(of func(*tracing.Tokens) int64) int64 {
+		n, _ := median(sample, func(r *tracing.Record) (int64, bool) { return of(&r.Tokens), r.Tokens.Source != "" })
+		return n
+	}
+	u := Usual{
+		Requests: len(sample), TTFTMillis: millis(ttftOf), TPOTMillis: millis(tpotOf), TotalMillis: millis(totalOf),
+		PhaseMillis:  map[string]float64{},
+		InputTokens:  tokens(func(t *tracing.Tokens) int64 { return t.Input }),
+		CachedTokens: tokens(func(t *tracing.Tokens) int64 { return t.Cached }),
+		OutputTokens: tokens(func(t *tracing.Tokens) int64 { return t.Output }),
+	}
+	for phase := range tracing.Phase(len(tracing.Phases{})) {
+		if slices.ContainsFunc(sample, func(e entry) bool { return e.record.Phases[phase].HasDuration() }) {
+			u.PhaseMillis[phase.String()] = millis(func(r *tracing.Record) (time.Duration, bool) {
+				return r.Phases[phase].Duration, r.Phases[phase].HasDuration()
+			})
+		}
+	}
+	return u
+}
+
+// figureOf reads a figure from a record, and says whether the record has it.
+type figureOf[N ~int64] func(*tracing.Record) (N, bool)
+
+func ttftOf(r *tracing.Record) (time.Duration, bool)  { return r.TTFT.Duration, r.TTFT.Known }
+func tpotOf(r *tracing.Record) (time.Duration, bool)  { return r.TPOT.Duration, r.TPOT.Known }
+func totalOf(r *tracing.Record) (time.Duration, bool) { return r.Total, true }
+
+// median also returns how many records had the figure.
+func median[N ~int64](sample []entry, of figureOf[N]) (N, int) {
+	figures := make([]N, 0, sampleSize)
+	for _, e := range sample {
+		if figure, has := of(e.record); has {
+			figures = append(figures, figure)
+		}
+	}
+	n := len(figures)
+	if n == 0 {
+		return 0, 0
+	}
+	slices.Sort(figures)
+	return (figures[(n-1)/2] + figures[n/2]) / 2, n
+}
+
+type baselineKey struct{ workload, model string }
+
+// baseline is a sample of one workload and model's successful requests.
+type baseline struct {
+	sample  ring
+	sampled time.Time
+	// Anything over these is unusual. Zero means too little evidence.
+	slowTTFT, slowTotal time.Duration
+}
+
+func (b *baseline) isUnusual(r *tracing.Record) bool {
+	return b.slowTTFT > 0 && r.TTFT.Duration > b.slowTTFT || b.slowTotal > 0 && r.Total > b.slowTotal
+}
+
+func (b *baseline) offer(r *tracing.Record, now time.Time) {
+	if b.sample.full() && now.Sub(b.sampled) < sampleInterval {
+		return
+	}
+	b.sample.add(entry{record: r})
+	b.sampled = now
+	b.slowTTFT, b.slowTotal = b.twiceUsual(ttftOf), b.twiceUsual(totalOf)
+}
+
+func (b *baseline) twiceUsual(of figureOf[time.Duration]) time.Duration {
+	if usual, n := median(b.sample.items, of); n >= minSample {
+		return 2 * usual
+	}
+	return 0
+}
+
+// baselines is bounded because some engines answer to any model name.
+type baselines struct {
+	series  map[baselineKey]*baseline
+	evicted time.Time
+}
+
+// observe learns from a record, and reports whether it was unusually slow.
+func (s *baselines) observe(r *tracing.Record) (unusual bool) {
+	key, now := baselineKey{r.Workload, r.Model}, r.Time.Add(r.Total)
+	served := r.Outcome == tracing.OK && r.Upstream != ""
+	b := s.series[key]
+	if b == nil {
+		if !served || !s.makeRoom(now) {
+			return false
+		}
+		b = &baseline{sample: newRing(sampleSize)}
+		s.series[key] = b
+	}
+	unusual = b.isUnusual(r)
+	if served {
+		b.offer(r, now)
+	}
+	return unusual
+}
+
+// makeRoom forgets the series that has been quiet longest, but so seldom that
+// a flood of invented names costs little and leaves the busy series alone.
+func (s *baselines) makeRoom(now time.Time) bool {
+	if len(s.series) < maxBaselines {
+		return true
+	}
+	if now.Sub(s.evicted) < sampleInterval {
+		return false
+	}
+	var quietest baselineKey
+	var since time.Time
+	for key, b := range s.series {
+		if since.IsZero() || b.sampled.Before(since) {
+			quietest, since = key, b.sampled
+		}
+	}
+	delete(s.series, quietest)
+	s.evicted = now
+	return true
+}
+
+// peersOf returns a copy of the sample for r's workload and model, without r.
+func (s *baselines) peersOf(r *tracing.Record) []entry {
+	b := s.series[baselineKey{r.Workload, r.Model}]
+	if b == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(b.sample.items), func(e entry) bool { return e.record == r })
+}
