@@ -37,6 +37,7 @@ type Record struct {
 	Prefill           float64          `json:"prefill_ms"`
 	Phases            map[string]Phase `json:"phases"`
 	Tokens            Tokens           `json:"tokens"`
+	Prefix            Prefix           `json:"prefix"`
 	ToolCalls         int              `json:"tool_calls"`
 	Attempts          []Attempt        `json:"attempts"`
 }
@@ -54,6 +55,12 @@ type Tokens struct {
 	Cached    int    `json:"cached"`
 	Reasoning int    `json:"reasoning"`
 	Source    string `json:"source"`
+}
+
+// Prefix is a prompt's size, and how much of its beginning was seen lately.
+type Prefix struct {
+	Bytes     int `json:"bytes"`
+	SeenBytes int `json:"seen_bytes"`
 }
 
 // Attempt is one try at an upstream.

@@ -1,0 +1,105 @@
+package accuracy
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hopwatch/hopwatch/internal/testenv"
+)
+
+const (
+	// An estimate's error, in percent of TTFT.
+	medianTarget, p95Target = 10, 25
+	// A derived queue is close within the larger of these, and closeTarget percent must be.
+	closeMS, closeShare, closeTarget = 15, 0.1, 95
+
+	// A shorter wait than queuedMS is no queue.
+	queuedMS = 5
+	// A run proves nothing if fewer percent of requests queued, or more were left unknown.
+	fewestQueued, mostUnknown = 20, 35
+)
+
+// result is what the gateway said of one request, beside the truth. Times are in milliseconds.
+type result struct {
+	queue          testenv.Phase
+	ttft, trueWait float64
+}
+
+func (r result) errorMS() float64      { return math.Abs(r.queue.MS - r.trueWait) }
+func (r result) errorPercent() float64 { return 100 * r.errorMS() / r.ttft }
+func (r result) queued() bool          { return r.trueWait >= queuedMS }
+func (r result) unknown() bool         { return r.queue.Source == "unknown" }
+func (r result) close() bool           { return r.errorMS() <= max(closeMS, closeShare*r.trueWait) }
+
+func compare(b *testing.B, records []testenv.Record, trueWait func(id string) (time.Duration, bool)) (results []result) {
+	for _, record := range records {
+		wait, found := trueWait(record.UpstreamRequestID)
+		if !found || record.Outcome != "ok" {
+			b.Fatalf("this request failed, or the upstream does not know it: %+v", record)
+		}
+		results = append(results, result{record.Phases["upstream_queue"], record.TTFT, wait.Seconds() * 1000})
+	}
+	return results
+}
+
+func reportEstimated(b *testing.B, results []result) {
+	known := reportCoverage(b, results, "estimated")
+	report(b, "median-%TTFT", quantile(known, result.errorPercent, 0.5), 0, medianTarget)
+	report(b, "p95-%TTFT", quantile(known, result.errorPercent, 0.95), 0, p95Target)
+}
+
+func reportDerived(b *testing.B, results []result) {
+	known := reportCoverage(b, results, "derived")
+	report(b, "%within", percent(known, result.close), closeTarget, 100)
+}
+
+// reportCoverage says what a run exercised, and returns the results that have a figure.
+func reportCoverage(b *testing.B, results []result, source string) []result {
+	known := slices.DeleteFunc(slices.Clone(results), result.unknown)
+	if share := percent(known, func(r result) bool { return r.queue.Source == source }); share != 100 {
+		b.Fatalf("%.0f%% of %d known queues are %s, want all", share, len(known), source)
+	}
+	b.ReportMetric(0, "ns/op") // hides it: the load sets the time
+	report(b, "requests", float64(len(results)), 0, math.Inf(1))
+	report(b, "%queued", percent(results, result.queued), fewestQueued, 100)
+	report(b, "%unknown", percent(results, result.unknown), 0, mostUnknown)
+	report(b, "median-ms", quantile(known, result.errorMS, 0.5), 0, math.Inf(1))
+	report(b, "p95-ms", quantile(known, result.errorMS, 0.95), 0, math.Inf(1))
+	return known
+}
+
+// report also logs the figure, because a failed benchmark prints no metrics.
+func report(b *testing.B, unit string, value, low, high float64) {
+	b.Helper()
+	b.ReportMetric(value, unit)
+	if value < low || value > high {
+		b.Errorf("%.1f %s, want %g to %g", value, unit, low, high)
+		return
+	}
+	b.Cleanup(func() {
+		if b.Failed() {
+			b.Logf("%.1f %s", value, unit)
+		}
+	})
+}
+
+func percent(results []result, holds func(result) bool) float64 {
+	var n float64
+	for _, r := range results {
+		if holds(r) {
+			n++
+		}
+	}
+	return 100 * n / float64(len(results))
+}
+
+func quantile(results []result, figure func(result) float64, q float64) float64 {
+	values := make([]float64, len(results))
+	for i, r := range results {
+		values[i] = figure(r)
+	}
+	slices.Sort(values)
+	return values[int(math.Ceil(q*float64(len(values))))-1]
+}
