@@ -17,9 +17,9 @@ type Chunk struct {
 
 // pace is what the chunks of a reply have shown.
 type pace struct {
-	firstOutput, firstText time.Time // when each had been written to the client
-	lastOutput             time.Time // when it arrived
-	stallSinceOutput       time.Duration
+	firstOutput, firstText time.Time     // when each had been written to the client
+	lastOutput             time.Time     // when it arrived
+	stallToExcuse          time.Duration // not yet taken off a gap
 	stallEnded             time.Time
 	generating             time.Duration
 	outputs                int64
@@ -41,16 +41,15 @@ func (t *Timeline) Relayed(c Chunk) {
 	held := c.Written.Sub(latest(waiting, p.stallEnded)) - c.Stall
 	p.relayDelay = Known(max(p.relayDelay.Duration, held))
 	p.stall = Known(p.stall.Duration + c.Stall)
-	if c.Stall > 0 {
-		p.stallEnded = c.Written
-	}
 	if c.Outputs > 0 {
 		p.noteOutput(c)
 	}
 	if c.Text && p.firstText.IsZero() {
 		p.firstText = c.Written
 	}
-	p.stallSinceOutput += c.Stall
+	if c.Stall > 0 {
+		p.stallEnded, p.stallToExcuse = c.Written, p.stallToExcuse+c.Stall
+	}
 }
 
 func (p *pace) noteOutput(c Chunk) {
@@ -61,13 +60,19 @@ func (p *pace) noteOutput(c Chunk) {
 	if p.outputs == 0 {
 		p.firstOutput = c.Written
 	} else {
-		gap := max(c.Arrived.Sub(p.lastOutput)-p.stallSinceOutput, 0)
+		gap := max(c.Arrived.Sub(p.lastOutput), 0)
+		excused := min(gap, p.stallToExcuse)
+		gap, p.stallToExcuse = gap-excused, p.stallToExcuse-excused
 		if p.generating += gap; paused {
 			gap /= time.Duration(c.Outputs)
 		}
 		p.maxGap = Known(max(p.maxGap.Duration, gap))
 	}
-	p.lastOutput, p.stallSinceOutput, p.outputs = c.Arrived, 0, p.outputs+c.Outputs
+	// A stall's gap shows only after the outputs that were already waiting here.
+	if c.Arrived.After(p.stallEnded) {
+		p.stallToExcuse = 0
+	}
+	p.lastOutput, p.outputs = c.Arrived, p.outputs+c.Outputs
 }
 
 // backdated returns how long before its arrival time a backlog's first output
