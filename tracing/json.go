@@ -157,7 +157,13 @@ func appendText(dst []byte, key, text string) []byte {
 	if text == "" {
 		return dst
 	}
-	return gjson.AppendJSONString(append(dst, key...), clipText(text))
+	dst, text = append(dst, key...), clipText(text)
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+			return gjson.AppendJSONString(dst, text)
+		}
+	}
+	return append(append(append(dst, '"'), text...), '"')
 }
 
 // clipText cuts text to maxText bytes, between characters.

@@ -48,21 +48,39 @@ func verdictOf(r *tracing.Record) Verdict {
 	return ""
 }
 
-func explain(r *tracing.Record) Explanation {
-	cause := causeOf(r)
-	return Explanation{Cause: cause.String(), Advice: cmp.Or(outcomeAdvice(r, cause), phaseAdvice(r, cause))}
+func explain(r *tracing.Record, usual Usual) Explanation {
+	cause, excess := largestPhase(r, func(p tracing.Phase) time.Duration { return usual.excess(r, p) })
+	if excess == 0 {
+		cause, _ = largestPhase(r, func(p tracing.Phase) time.Duration { return r.Phases[p].Duration })
+	}
+	advice := phaseAdvice(r, cause)
+	if excess == 0 && usual.Requests >= minSample && verdictOf(r) != Missed {
+		advice = "No phase stands out from the usual. " + advice
+	}
+	return Explanation{Cause: cause.String(), Advice: cmp.Or(outcomeAdvice(r, cause), advice)}
 }
 
-// causeOf is the longest phase. Decode cannot be why a first output was late or never came.
-func causeOf(r *tracing.Record) tracing.Phase {
+// largestPhase leaves out decode where that cannot be the cause: when a first output was late or never came.
+func largestPhase(r *tracing.Record, size func(tracing.Phase) time.Duration) (cause tracing.Phase, largest time.Duration) {
 	lateStart := verdictOf(r) == Missed || r.Stream && !r.TTFT.Known
-	cause := tracing.GatewayOverhead
+	cause = tracing.GatewayOverhead
 	for phase := range tracing.Phase(len(r.Phases)) {
-		if r.Phases[phase].Duration > r.Phases[cause].Duration && (phase != tracing.Decode || !lateStart) {
-			cause = phase
+		if size(phase) > largest && (phase != tracing.Decode || !lateStart) {
+			cause, largest = phase, size(phase)
 		}
 	}
-	return cause
+	return cause, largest
+}
+
+// excess is how much longer than usual a phase took, if it stands out: over
+// twice the usual, and over by a tenth of the request or more.
+func (u Usual) excess(r *tracing.Record, phase tracing.Phase) time.Duration {
+	usual := time.Duration(u.PhaseMillis[phase.String()] * float64(time.Millisecond))
+	excess := r.Phases[phase].Duration - usual
+	if u.Requests < minSample || excess <= usual || excess < r.Total/10 {
+		return 0
+	}
+	return excess
 }
 
 // outcomeAdvice is empty for a request that succeeded.

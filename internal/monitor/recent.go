@@ -147,5 +147,6 @@ func (s *Recent) Diagnose(r *tracing.Record) Diagnosis {
 	s.mu.Lock()
 	peers := s.usual.peersOf(r)
 	s.mu.Unlock()
-	return Diagnosis{Verdict: verdictOf(r), Explanation: explain(r), Usual: usualOf(peers)}
+	usual := usualOf(peers)
+	return Diagnosis{Verdict: verdictOf(r), Explanation: explain(r, usual), Usual: usual}
 }

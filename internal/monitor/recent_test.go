@@ -102,7 +102,7 @@ func TestAdviceFitsTheEvidence(t *testing.T) {
 		got := explain(changed(func(r *record) {
 			r.Phases[c.longest] = tracing.Figure{Duration: time.Second, Source: tracing.Measured}
 			c.change(r)
-		}))
+		}), Usual{})
 		if got.Cause != c.longest.String() || !strings.Contains(got.Advice, c.advice) {
 			t.Errorf("got %+v, want %s and %q", got, c.longest, c.advice)
 		}
@@ -115,5 +115,20 @@ func BenchmarkKeepingARecord(b *testing.B) {
 	for b.Loop() {
 		r.Time = r.Time.Add(50 * time.Microsecond)
 		s.add(r)
+	}
+}
+
+func TestAnUnusualPhaseIsTheCauseBeforeALongOne(t *testing.T) {
+	r := changed(func(r *tracing.Record) {
+		r.Total = time.Second
+		r.Phases[tracing.FirstToken] = tracing.Figure{Duration: 400 * time.Millisecond, Source: tracing.Measured}
+		r.Phases[tracing.Decode] = tracing.Figure{Duration: 600 * time.Millisecond, Source: tracing.Measured}
+	})
+	for usualFirstToken, want := range map[float64]string{20: "first_token", 390: "decode"} {
+		usual := usualOf([]entry{{record: r}})
+		usual.Requests, usual.PhaseMillis["first_token"] = 50, usualFirstToken
+		if got := explain(r, usual); got.Cause != want {
+			t.Errorf("with a usual first_token of %g ms: %+v", usualFirstToken, got)
+		}
 	}
 }
