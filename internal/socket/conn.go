@@ -6,10 +6,14 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"time"
 )
+
+// behindAfter is how long bytes must have waited to be read for the core to count as behind.
+const behindAfter = 250 * time.Microsecond
 
 // Conn is a TCP connection. One goroutine reads and writes it; any may close it.
 type Conn struct {
@@ -23,6 +27,7 @@ type Conn struct {
 	onLeave func()
 
 	arrived   time.Time
+	behind    bool
 	blocked   time.Duration
 	roundTrip time.Duration
 	sampledAt time.Time
@@ -63,6 +68,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	c.into, c.received, c.err = p, 0, nil
 	err := c.raw.Read(c.tryRead)
 	c.into = nil
+	c.takeTurns()
 	switch {
 	case err != nil:
 		return 0, err
@@ -75,10 +81,16 @@ func (c *Conn) Read(p []byte) (int, error) {
 }
 
 func (c *Conn) readOnce(fd uintptr) (done bool) {
-	n, arrived, errno := c.receiver.receive(fd, c.into)
+	n, stamp, errno := c.receiver.receive(fd, c.into)
 	switch errno {
 	case 0:
-		c.received, c.arrived = n, arrived
+		now := time.Now()
+		// The stamp is wall time. Going back from now keeps the monotonic reading.
+		age := time.Duration(0)
+		if stamp != 0 {
+			age = max(time.Duration(now.UnixNano()-stamp), 0)
+		}
+		c.received, c.arrived, c.behind = n, now.Add(-age), age > behindAfter
 	case syscall.EAGAIN:
 		return false
 	case syscall.EINTR:
@@ -100,9 +112,11 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 // WritePieces sends the pieces in order without joining them. It consumes the slice.
 func (c *Conn) WritePieces(pieces [][]byte) error {
+	c.takeTurns()
 	c.unsent, c.err = pieces, nil
 	err := c.raw.Write(c.tryWrite)
 	c.unsent = nil
+	c.takeTurns()
 	if !c.blockedSince.IsZero() {
 		c.blocked += time.Since(c.blockedSince)
 		c.blockedSince = time.Time{}
@@ -151,6 +165,15 @@ func (c *Conn) noteBlocked() {
 	}
 	if c.WriteTimeout > 0 {
 		_ = c.SetWriteDeadline(now.Add(c.WriteTimeout)) // As in WritePieces.
+	}
+}
+
+// takeTurns yields at each system call while the core is behind with its reads.
+// Waiting requests then go through each stage together, with its code in the
+// processor's caches, and replies are there by the time that they are read.
+func (c *Conn) takeTurns() {
+	if c.behind {
+		runtime.Gosched()
 	}
 }
 

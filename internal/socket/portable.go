@@ -20,9 +20,9 @@ const hangupPollInterval = 40 * time.Millisecond
 
 type receiver struct{}
 
-func (receiver) receive(fd uintptr, p []byte) (int, time.Time, syscall.Errno) {
+func (receiver) receive(fd uintptr, p []byte) (int, int64, syscall.Errno) {
 	n, err := unix.Read(int(fd), p)
-	return n, time.Now(), errnoOf(err)
+	return n, 0, errnoOf(err)
 }
 
 func send(fd uintptr, pieces [][]byte) (int, syscall.Errno) {

@@ -24,7 +24,8 @@ type receiver struct {
 	}
 }
 
-func (r *receiver) receive(fd uintptr, p []byte) (int, time.Time, syscall.Errno) {
+// receive also returns when the bytes came, in Unix nanoseconds, or zero if that is not known.
+func (r *receiver) receive(fd uintptr, p []byte) (n int, stamp int64, errno syscall.Errno) {
 	if !r.stamping {
 		r.stamping = true
 		_ = stampArrivals(fd) // Without stamps, the time of the read stands in.
@@ -33,17 +34,11 @@ func (r *receiver) receive(fd uintptr, p []byte) (int, time.Time, syscall.Errno)
 	vector.SetLen(len(p))
 	message := unix.Msghdr{Iov: &vector, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&r.control))}
 	message.SetControllen(int(unsafe.Sizeof(r.control)))
-	n, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, fd, uintptr(unsafe.Pointer(&message)), 0)
-	if errno != 0 {
-		return 0, time.Time{}, errno
+	received, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, fd, uintptr(unsafe.Pointer(&message)), 0)
+	if errno != 0 || message.Controllen == 0 || r.control.header.Type != unix.SCM_TIMESTAMPNS {
+		return int(received), 0, errno
 	}
-	now := time.Now()
-	if message.Controllen == 0 || r.control.header.Type != unix.SCM_TIMESTAMPNS {
-		return int(n), now, 0
-	}
-	// The stamp is wall time. Going back from now keeps the monotonic reading.
-	age := time.Duration(now.UnixNano() - r.control.stamp.Nano())
-	return int(n), now.Add(-max(age, 0)), 0
+	return int(received), r.control.stamp.Nano(), 0
 }
 
 func stampArrivals(fd uintptr) error {
@@ -51,6 +46,10 @@ func stampArrivals(fd uintptr) error {
 }
 
 func send(fd uintptr, pieces [][]byte) (int, syscall.Errno) {
+	if len(pieces) == 1 {
+		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&pieces[0][0])), uintptr(len(pieces[0])), unix.MSG_NOSIGNAL, 0, 0)
+		return int(n), errno
+	}
 	var vectors [8]unix.Iovec
 	count := min(len(pieces), len(vectors))
 	for i, piece := range pieces[:count] {
