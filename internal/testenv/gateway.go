@@ -19,7 +19,8 @@ type Gateway struct {
 	// Addr is the data port's host:port. URL and AdminURL have no path.
 	Addr, URL, AdminURL string
 
-	log accessLog
+	file string
+	log  accessLog
 }
 
 // GatewayOption changes how [StartGateway] runs the binary.
@@ -70,16 +71,29 @@ func StartGateway(t testing.TB, config string, options ...GatewayOption) *Gatewa
 		option(&l)
 	}
 	admin := FreeAddr(t)
-	if err := os.WriteFile(file, []byte(addListeners(config, l.addr, admin)), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	g := &Gateway{Process: StartHopwatch(t, l.cmd), Addr: l.addr, URL: "http://" + l.addr, AdminURL: "http://" + admin}
+	g := &Gateway{Addr: l.addr, URL: "http://" + l.addr, AdminURL: "http://" + admin, file: file}
+	g.Rewrite(t, config)
+	g.Process = StartHopwatch(t, l.cmd)
 	if l.tls != nil {
 		g.URL = "https://" + l.addr
 	}
 	g.awaitOK(t, g.URL+"/readyz", l.tls)
 	g.AwaitListening(t, admin)
 	return g
+}
+
+// Rewrite replaces the config file, keeping the ports. It does not reload.
+func (g *Gateway) Rewrite(t testing.TB, config string) {
+	t.Helper()
+	g.RewriteListening(t, config, g.Addr, strings.TrimPrefix(g.AdminURL, "http://"))
+}
+
+// RewriteListening is [Gateway.Rewrite] with other values for listen and admin.listen.
+func (g *Gateway) RewriteListening(t testing.TB, config, data, admin string) {
+	t.Helper()
+	if err := os.WriteFile(g.file, []byte(addListeners(config, data, admin)), 0o600); err != nil {
+		t.Fatal(err)
+	}
 }
 
 // adminBlock finds an admin section in block style, and its indentation.
