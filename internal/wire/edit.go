@@ -42,6 +42,9 @@ func lastMember(body []byte, brace span, member []byte) splice {
 // with insertions between them. The pieces must not be written to.
 func (r *Request) AppendEdited(pieces [][]byte, body []byte, e Edits) [][]byte {
 	rename := e.Model != "" && e.Model != r.Model
+	if rename && r.form {
+		return append(pieces, body[:r.rename.start], r.rename.text, bytesOf(e.Model), body[r.rename.end:])
+	}
 	ask := e.AskUsage && r.Stream && !r.WantsUsage && r.askUsage.text != nil
 	done := 0
 	if ask && (!rename || r.askUsage.start < r.rename.start) {
@@ -67,5 +70,7 @@ func escaped(name string) []byte {
 			return quoted[1 : len(quoted)-1]
 		}
 	}
-	return unsafe.Slice(unsafe.StringData(name), len(name))
+	return bytesOf(name)
 }
+
+func bytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }

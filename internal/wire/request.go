@@ -30,6 +30,7 @@ type Request struct {
 	rename   splice // where another model's name goes
 	askUsage splice // what turns include_usage on
 	layout   promptLayout
+	form     bool // the body is multipart, not JSON
 }
 
 // RequestError says why a body was refused. It never quotes the body.
@@ -280,6 +281,10 @@ func readModel(raw []byte) (string, error) {
 	if len(raw)-2 <= maxModelBytes*longestEscape {
 		model = unescape(raw[1 : len(raw)-1])
 	}
+	return checkModel(model)
+}
+
+func checkModel(model string) (string, error) {
 	switch {
 	case model == "" || len(model) > maxModelBytes:
 		return "", optionModel.refuse(fmt.Sprintf("must be 1 to %d bytes long", maxModelBytes))
