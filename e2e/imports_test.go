@@ -28,6 +28,8 @@ var mayImport = map[string][]string{
 	"internal/sim":      {"internal/wire"},
 	"internal/demo":     {"configs", "tracing", "internal/sim"},
 	"internal/testenv":  {},
+
+	"benchmarks/traffic": {"internal/testenv"},
 }
 
 func TestImportsRunOneWay(t *testing.T) {

@@ -1,7 +1,6 @@
 package accuracy
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"math"
@@ -12,13 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hopwatch/hopwatch/benchmarks/traffic"
 	"github.com/hopwatch/hopwatch/internal/testenv"
 )
 
 const (
-	callerKey = "caller-key-3f9a1c77e2b04d58"
-	duration  = 25 * time.Second
-	shortest  = 30 // words
+	duration = 25 * time.Second
+	shortest = 30 // words
 
 	// Calm and busy spells alternate. Their rates are shares of the engine's capacity.
 	calmSpell, calmRate = 3500 * time.Millisecond, 0.35
@@ -27,9 +26,6 @@ const (
 	// One prompt in sharingEvery begins with one of the system prompts.
 	sharingEvery, systemPrompts = 3, 2
 )
-
-// client opens a connection for each request, as llama-server closes each after a stream.
-var client = &http.Client{Timeout: testenv.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 
 // load is seeded traffic that arrives at random, whether or not earlier requests have ended.
 type load struct {
@@ -41,7 +37,7 @@ type load struct {
 
 // run sends the load through a new gateway, and returns its records.
 func (l load) run(b *testing.B, upstream string) []testenv.Record {
-	g := testenv.StartGateway(b, fmt.Sprintf("upstreams:\n  engine: {base_url: %q}\nworkloads:\n  app: {keys: [%s]}\n", upstream, callerKey))
+	g := testenv.StartGateway(b, fmt.Sprintf("upstreams:\n  engine: {base_url: %q}\nworkloads:\n  app: {keys: [%s]}\n", upstream, traffic.Key))
 	arrivals, nextChat := rand.New(rand.NewPCG(1, 1)), l.chats(2)
 	var callers sync.WaitGroup
 	sent, start := 0, time.Now()
@@ -78,7 +74,7 @@ func (l load) chats(seed uint64) func() string {
 	random := rand.New(rand.NewPCG(seed, seed))
 	var shared [systemPrompts]string
 	for i := range shared {
-		shared[i] = fmt.Sprintf(`{"role":"system","content":%q},`, words(random, l.longest/2))
+		shared[i] = fmt.Sprintf(`{"role":"system","content":%q},`, traffic.Words(random, l.longest/2))
 	}
 	return func() string {
 		var system string
@@ -87,31 +83,13 @@ func (l load) chats(seed uint64) func() string {
 		}
 		size := shortest * math.Pow(float64(l.longest)/shortest, random.Float64())
 		return fmt.Sprintf(`{"model":"chat","stream":true,"max_tokens":8,"messages":[%s{"role":"user","content":%q}]}`,
-			system, words(random, int(size)))
+			system, traffic.Words(random, int(size)))
 	}
-}
-
-func words(random *rand.Rand, n int) string {
-	text := make([]byte, 0, 2*n)
-	for range n {
-		text = append(text, ' ', "abcdefghijklmnopqrstuvwxyz"[random.IntN(26)])
-	}
-	return string(text)
-}
-
-func post(ctx context.Context, base string, body io.Reader) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, base+"/chat/completions", body)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Authorization", "Bearer "+callerKey)
-	request.Header.Set("Content-Type", "application/json")
-	return client.Do(request)
 }
 
 // send reads a whole reply. Any goroutine may call it.
 func send(b *testing.B, base, body string) {
-	response, err := post(b.Context(), base, strings.NewReader(body))
+	response, err := traffic.Post(b.Context(), base, strings.NewReader(body))
 	if err != nil {
 		b.Error(err)
 		return

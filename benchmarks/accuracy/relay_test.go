@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"sync"
 	"time"
+
+	"github.com/hopwatch/hopwatch/benchmarks/traffic"
 )
 
 var timingsField = regexp.MustCompile(`,"timings":\{[^{}]*\}`)
@@ -32,7 +34,7 @@ type passage struct {
 func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	body, _ := io.ReadAll(request.Body) // the engine refuses a short body
 	id, arrived := rand.Text(), time.Now()
-	response, err := post(request.Context(), r.engine, bytes.NewReader(body))
+	response, err := traffic.Post(request.Context(), r.engine, bytes.NewReader(body))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return

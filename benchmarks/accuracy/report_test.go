@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hopwatch/hopwatch/benchmarks/traffic"
 	"github.com/hopwatch/hopwatch/internal/testenv"
 )
 
@@ -46,13 +47,13 @@ func compare(b *testing.B, records []testenv.Record, trueWait func(id string) (t
 
 func reportEstimated(b *testing.B, results []result) {
 	known := reportCoverage(b, results, "estimated")
-	report(b, "median-%TTFT", quantile(known, result.errorPercent, 0.5), 0, medianTarget)
-	report(b, "p95-%TTFT", quantile(known, result.errorPercent, 0.95), 0, p95Target)
+	traffic.Report(b, "median-%TTFT", traffic.Quantile(known, result.errorPercent, 0.5), 0, medianTarget)
+	traffic.Report(b, "p95-%TTFT", traffic.Quantile(known, result.errorPercent, 0.95), 0, p95Target)
 }
 
 func reportDerived(b *testing.B, results []result) {
 	known := reportCoverage(b, results, "derived")
-	report(b, "%within", percent(known, result.close), closeTarget, 100)
+	traffic.Report(b, "%within", percent(known, result.close), closeTarget, 100)
 }
 
 // reportCoverage says what a run exercised, and returns the results that have a figure.
@@ -61,45 +62,14 @@ func reportCoverage(b *testing.B, results []result, source string) []result {
 	if share := percent(known, func(r result) bool { return r.queue.Source == source }); share != 100 {
 		b.Fatalf("%.0f%% of %d known queues are %s, want all", share, len(known), source)
 	}
-	b.ReportMetric(0, "ns/op") // hides it: the load sets the time
-	report(b, "requests", float64(len(results)), 0, math.Inf(1))
-	report(b, "%queued", percent(results, result.queued), fewestQueued, 100)
-	report(b, "%unknown", percent(results, result.unknown), 0, mostUnknown)
-	report(b, "median-ms", quantile(known, result.errorMS, 0.5), 0, math.Inf(1))
-	report(b, "p95-ms", quantile(known, result.errorMS, 0.95), 0, math.Inf(1))
+	traffic.Note(b, "requests", float64(len(results)))
+	traffic.Report(b, "%queued", percent(results, result.queued), fewestQueued, 100)
+	traffic.Report(b, "%unknown", percent(results, result.unknown), 0, mostUnknown)
+	traffic.Note(b, "median-ms", traffic.Quantile(known, result.errorMS, 0.5))
+	traffic.Note(b, "p95-ms", traffic.Quantile(known, result.errorMS, 0.95))
 	return known
 }
 
-// report also logs the figure, because a failed benchmark prints no metrics.
-func report(b *testing.B, unit string, value, low, high float64) {
-	b.Helper()
-	b.ReportMetric(value, unit)
-	if value < low || value > high {
-		b.Errorf("%.1f %s, want %g to %g", value, unit, low, high)
-		return
-	}
-	b.Cleanup(func() {
-		if b.Failed() {
-			b.Logf("%.1f %s", value, unit)
-		}
-	})
-}
-
 func percent(results []result, holds func(result) bool) float64 {
-	var n float64
-	for _, r := range results {
-		if holds(r) {
-			n++
-		}
-	}
-	return 100 * n / float64(len(results))
-}
-
-func quantile(results []result, figure func(result) float64, q float64) float64 {
-	values := make([]float64, len(results))
-	for i, r := range results {
-		values[i] = figure(r)
-	}
-	slices.Sort(values)
-	return values[int(math.Ceil(q*float64(len(values))))-1]
+	return 100 * traffic.Count(results, holds) / float64(len(results))
 }
