@@ -125,20 +125,28 @@ func (in *formInspection) read(r *Request, at span) error {
 	}
 	in.seen[o] = true
 	// One byte past the limit is enough to refuse a value.
-	return r.setField(o, span{at.end - len(part.content), at.end}, string(part.content[:min(len(part.content), maxModelBytes+1)]))
+	value := string(part.content[:min(len(part.content), maxModelBytes+1)])
+	if o == optionStream {
+		return r.setStreamField(value)
+	}
+	r.rename = splice{span: span{at.end - len(part.content), at.end}}
+	if part.sized { // Another name would belie its Content-Length, so its headers go too.
+		r.rename = splice{span{at.start - len(crlf), at.end}, modelPart}
+	}
+	return r.setModelField(value)
 }
 
-func (r *Request) setField(o option, at span, value string) (err error) {
-	if o == optionStream {
-		if r.Stream, err = strconv.ParseBool(value); err != nil {
-			return o.refuse("must be true or false")
-		}
-		return nil
+func (r *Request) setStreamField(value string) (err error) {
+	if r.Stream, err = strconv.ParseBool(value); err != nil {
+		return optionStream.refuse("must be true or false")
 	}
+	return nil
+}
+
+func (r *Request) setModelField(value string) (err error) {
 	if strings.TrimSpace(value) != value {
-		return o.refuse("must have no space or line break around it")
+		return optionModel.refuse("must have no space or line break around it")
 	}
-	r.rename = splice{span: at}
 	r.Model, err = checkModel(value)
 	return err
 }

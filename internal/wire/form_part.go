@@ -54,6 +54,7 @@ func extendsASCII(charset string) bool {
 type formPart struct {
 	name            string
 	file, plainText bool
+	sized           bool // it has a Content-Length
 	content         []byte
 }
 
@@ -99,6 +100,7 @@ func (p *formPart) setHeader(name, value string) error {
 			return invalidForm("a part has a Content-Transfer-Encoding; send its bytes as they are")
 		}
 	case "content-length":
+		p.sized = true
 		if value != strconv.Itoa(len(p.content)) {
 			return invalidForm("a part's Content-Length is not its length")
 		}
