@@ -67,7 +67,9 @@ func routeEverything(cfg *Config) {
 		return
 	}
 	for name := range cfg.Upstreams {
-		cfg.Models = map[string]*Model{"*": {Targets: []Target{{Upstream: name, Weight: 1}}}}
+		everything := withDefaults[Model]()
+		everything.Targets = []Target{{Upstream: name, Weight: 1}}
+		cfg.Models = map[string]*Model{"*": everything}
 	}
 }
 

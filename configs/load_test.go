@@ -61,12 +61,12 @@ func TestExamplesLoadAndPrintNoSecret(t *testing.T) {
 
 func TestDefaultsAreFilledIn(t *testing.T) {
 	want := &Config{
-		Listen: "127.0.0.1:4100", Auth: AuthRequired, MaxBody: 64 << 20, Admin: Admin{Listen: "127.0.0.1:4101"},
+		Listen: "127.0.0.1:4100", Auth: AuthRequired, MaxBody: 64 << 20, DrainTimeout: 5 * time.Minute, Admin: Admin{Listen: "127.0.0.1:4101"},
 		Redis: &Redis{URL: "redis://localhost", Prefix: "hopwatch", Timeout: 50 * time.Millisecond, OnFailure: "local"},
 		Upstreams: map[string]*Upstream{"a": {
 			BaseURL: "http://127.0.0.1:8000", RequestUsage: true, ConnectTimeout: 5 * time.Second, ReadTimeout: 10 * time.Minute,
 		}},
-		Models:    map[string]*Model{"*": {Targets: []Target{{Upstream: "a", Weight: 1}}}},
+		Models:    map[string]*Model{"*": {Targets: []Target{{Upstream: "a", Weight: 1}}, Balance: BalanceWeighted, MaxAttempts: 3}},
 		Workloads: map[string]*Workload{"app": {Keys: []Secret{"k1"}}},
 		Telemetry: Telemetry{AccessLog: "stdout", SampleRatio: 1},
 	}

@@ -16,6 +16,8 @@ type Config struct {
 	TLS     *TLS     `yaml:"tls"` // nil: plain HTTP
 	Auth    AuthMode `yaml:"auth" default:"required"`
 	MaxBody Size     `yaml:"max_body" default:"64MiB"`
+	// DrainTimeout is how long requests get to finish once the gateway is told to stop.
+	DrainTimeout time.Duration `yaml:"drain_timeout" default:"5m"`
 	// TrustedProxies may set X-Request-Start and X-Forwarded-For.
 	TrustedProxies []Network            `yaml:"trusted_proxies"`
 	Admin          Admin                `yaml:"admin"`
@@ -75,7 +77,24 @@ type Upstream struct {
 // Model says where the requests for a model name or pattern go.
 type Model struct {
 	Targets []Target `yaml:"targets"` // at least one has a weight above 0
+	// Fallbacks are tried in order once the targets have failed. Of their weights, only 0 matters.
+	Fallbacks   []Target `yaml:"fallbacks"`
+	Balance     Balance  `yaml:"balance" default:"weighted"`
+	MaxAttempts int      `yaml:"max_attempts" default:"3"`
+	// These two apply to streams. Zero is off.
+	FirstTokenTimeout time.Duration `yaml:"first_token_timeout"`
+	HedgeAfter        time.Duration `yaml:"hedge_after"`
 }
+
+// Balance says how a model's requests are shared among its targets.
+type Balance string
+
+// The ways to balance.
+const (
+	BalanceWeighted Balance = "weighted" // at random, by weight
+	BalanceLatency  Balance = "latency"  // by recent time to first token and requests in flight
+	BalanceAffinity Balance = "affinity" // to where the prompt is likely to be cached
+)
 
 // Target is one upstream's share of a model's requests.
 type Target struct {
@@ -91,6 +110,15 @@ type Workload struct {
 	Limits Limits   `yaml:"limits"`
 	// TTFTTarget is what its streams are judged against; zero for none.
 	TTFTTarget time.Duration `yaml:"ttft_target"`
+	ExtraPaths *ExtraPaths   `yaml:"extra_paths"`
+}
+
+// ExtraPaths lets a workload call paths that the gateway does not know. They
+// are relayed as they are, outside its model list and its token limits.
+type ExtraPaths struct {
+	Upstream string `yaml:"upstream"`
+	// Paths are relative to the base URL, such as "files". Each covers what lies below it.
+	Paths []string `yaml:"paths"`
 }
 
 // Limits caps a workload. Zero means no limit; a file says that by leaving the key out.

@@ -8,7 +8,13 @@ import (
 	"strings"
 )
 
-const maxWeight = 1_000_000
+// MaxTargets is the most targets and fallbacks that one model may have.
+const MaxTargets = 256
+
+const (
+	maxWeight   = 1_000_000
+	maxAttempts = 100
+)
 
 // validator holds the rules that a value's type does not. It also resolves relative paths.
 type validator struct {
@@ -132,28 +138,44 @@ func (v validator) models(at keyPath) {
 		v.fail(at, "is empty; name a model, or remove the key to send every model to the upstream")
 	}
 	for name, model := range sorted(v.cfg.Models) {
-		v.targets(at.key(name).key("targets"), model.Targets)
+		v.model(at.key(name), model)
 		v.check(at.key(name), checkOneLine(name))
 	}
 }
 
-func (v validator) targets(at keyPath, targets []Target) {
-	serving := false
+func (v validator) model(at keyPath, m *Model) {
+	if !v.targets(at.key("targets"), m.Targets) {
+		v.fail(at.key("targets"), "needs at least one target with a weight above 0, such as [{upstream: NAME}]")
+	}
+	v.targets(at.key("fallbacks"), m.Fallbacks)
+	m.Balance = Balance(v.choice(at.key("balance"), string(m.Balance), string(BalanceWeighted), string(BalanceLatency), string(BalanceAffinity)))
+	if m.MaxAttempts < 1 || m.MaxAttempts > maxAttempts {
+		v.fail(at.key("max_attempts"), "must be between 1 and %d", maxAttempts)
+	}
+	if len(m.Targets)+len(m.Fallbacks) > MaxTargets {
+		v.fail(at.key("targets"), "has more than %d targets and fallbacks", MaxTargets)
+	}
+}
+
+func (v validator) upstreamName(at keyPath, name string) {
+	v.required(at, name, "a name under upstreams")
+	if v.cfg.Upstreams[name] == nil && len(v.cfg.Upstreams) > 0 {
+		v.unknown(at, fmt.Sprintf("no upstream is named %q", name), name, maps.Keys(v.cfg.Upstreams))
+	}
+}
+
+// targets reports whether any of them is in service.
+func (v validator) targets(at keyPath, targets []Target) (serving bool) {
 	for i, target := range targets {
 		item := at.item(i)
-		v.required(item.key("upstream"), target.Upstream, "a name under upstreams")
-		if v.cfg.Upstreams[target.Upstream] == nil && len(v.cfg.Upstreams) > 0 {
-			v.unknown(item.key("upstream"), fmt.Sprintf("no upstream is named %q", target.Upstream), target.Upstream, maps.Keys(v.cfg.Upstreams))
-		}
+		v.upstreamName(item.key("upstream"), target.Upstream)
 		v.check(item.key("model"), checkOneLine(target.Model))
 		if target.Weight < 0 || target.Weight > maxWeight {
 			v.fail(item.key("weight"), "must be between 0 and %d", maxWeight)
 		}
 		serving = serving || target.Weight > 0 || v.failed[item.key("weight")]
 	}
-	if !serving {
-		v.fail(at, "needs at least one target with a weight above 0, such as [{upstream: NAME}]")
-	}
+	return serving
 }
 
 func (v validator) telemetry(at keyPath, t *Telemetry) {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 )
 
@@ -58,7 +59,25 @@ func (v validator) workloads(at keyPath) {
 		}
 		v.allowList(at.key(name).key("models"), workload.Models)
 		v.limits(at.key(name).key("limits"), workload.Limits)
+		v.extraPaths(at.key(name).key("extra_paths"), workload.ExtraPaths)
 		v.check(at.key(name), checkOneLine(name))
+	}
+}
+
+var plainPath = regexp.MustCompile(`^[\w-]+(/[\w-]+)*$`)
+
+func (v validator) extraPaths(at keyPath, extra *ExtraPaths) {
+	if extra == nil {
+		return
+	}
+	v.upstreamName(at.key("upstream"), extra.Upstream)
+	if len(extra.Paths) == 0 {
+		v.fail(at.key("paths"), "is required: the paths below /v1 to relay, such as [files, batches]")
+	}
+	for i, path := range extra.Paths {
+		if extra.Paths[i] = strings.TrimPrefix(strings.Trim(path, "/"), "v1/"); !plainPath.MatchString(extra.Paths[i]) {
+			v.fail(at.key("paths").item(i), "must be a path below /v1, such as files; it covers what lies under it, so it needs no pattern")
+		}
 	}
 }
 

@@ -22,6 +22,9 @@ func (a *attempt) errorCode() string { return a.facts().ErrorCode }
 
 // tokens is the usage that the upstream reported or, if it worked on the request and did not say, an estimate.
 func (a *attempt) tokens() tracing.Tokens {
+	if a.exchange.direct { // Any usage in its reply is of work that was done at another time.
+		return tracing.Tokens{}
+	}
 	facts := a.facts()
 	u := facts.Usage
 	tokens := tracing.Tokens{Input: u.Input, Output: u.Output, Cached: u.Cached, CacheWrite: u.CacheWrite, Reasoning: u.Reasoning, Source: tracing.Reported}
@@ -70,7 +73,12 @@ func (a *attempt) estimateQueue() {
 func timing(d wire.Duration) tracing.Timing { return tracing.Timing{Duration: d.Value, Known: d.Known} }
 
 func (a *attempt) summary(requestBegan time.Time) tracing.Attempt {
+	var wasted tracing.Tokens
+	if a.outcome == tracing.Cancelled {
+		wasted = a.tokens()
+	}
 	return tracing.Attempt{
+		Hedge: a.hedge, Served: a == a.exchange.serving, WastedTokens: wasted.Input + wasted.Output,
 		Upstream: a.upstream.Name, Model: a.model, Host: a.upstream.Host, Port: a.upstream.Port, SpanID: a.spanID,
 		Status: a.reply.Status, Outcome: a.outcome, Reused: a.reply.Reused,
 		Start:    a.reply.Started.Sub(requestBegan).Truncate(time.Microsecond),

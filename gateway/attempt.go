@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -33,6 +34,16 @@ type attempt struct {
 	model    string
 	edits    wire.Edits
 	spanID   [8]byte
+	header   *bytebufferpool.ByteBuffer
+
+	target *route.Target
+	use    route.Call
+	// replaceable is true if another attempt could follow, and answered once the target knows its latency.
+	hedge, replaceable, answered bool
+	firstTokenTimeout            time.Duration
+	ctx                          context.Context
+	// cancel is set only where a timer or a hedge may need it.
+	cancel context.CancelCauseFunc
 
 	reply     upstream.Reply
 	requestID string
@@ -55,20 +66,30 @@ type attempt struct {
 	estimated bool
 }
 
+// newAttempt takes all that the attempt needs from the request's headers, which only the exchange's goroutine may read.
 func (x *exchange) newAttempt(target *route.Target) *attempt {
 	a := attempts.Get().(*attempt)
-	a.exchange, a.upstream, a.spanID = x, x.snapshot.upstreams[target.Upstream], tracing.NewSpanID()
+	a.exchange, a.target, a.upstream, a.spanID = x, target, x.snapshot.upstreams[target.Upstream], tracing.NewSpanID()
+	a.use, a.replaceable = target.Health.Begin(time.Now()), x.plan.HasMore()
+	x.attempts = append(x.attempts, a)
 	if a.model = cmp.Or(target.Model, x.fields.Model); a.model != x.fields.Model {
 		a.edits.Model = a.model
 	}
 	optionalUsage := x.endpoint.API == wire.Chat || x.endpoint.API == wire.Completions
 	a.edits.AskUsage = optionalUsage && x.fields.Stream && !x.fields.WantsUsage && a.upstream.Config.RequestUsage
+	a.header = scraps.Get()
+	a.header.B = x.appendUpstreamHeaders(a.header.B, a)
+	a.ctx = x.client.present
+	if timing := x.route.Config; x.fields.Stream && timing.FirstTokenTimeout+timing.HedgeAfter > 0 {
+		a.ctx, a.cancel = context.WithCancelCause(a.ctx)
+		a.firstTokenTimeout = timing.FirstTokenTimeout
+	}
 	return a
 }
 
-// open sends the request and reads the reply's headers, with whatever came along.
-func (a *attempt) open(ctx context.Context) {
-	if err := a.send(ctx); err != nil {
+// readHeaders sends the request and reads the reply's headers, with whatever came along.
+func (a *attempt) readHeaders() {
+	if err := a.send(); err != nil {
 		a.end(err)
 		return
 	}
@@ -91,14 +112,12 @@ func (a *attempt) open(ctx context.Context) {
 	a.pullArrived()
 }
 
-func (a *attempt) send(ctx context.Context) error {
+func (a *attempt) send() error {
 	x := a.exchange
-	header := scraps.Get()
-	defer scraps.Put(header)
-	header.B = x.appendUpstreamHeaders(header.B, a)
-	request := upstream.Request{Method: x.record.Method, Path: x.upstreamPath(), Query: x.request.URI().QueryString(), Header: header.B}
+	defer func() { scraps.Put(a.header); a.header = nil }()
+	request := upstream.Request{Method: x.record.Method, Path: x.upstreamPath(), Query: x.request.URI().QueryString(), Header: a.header.B}
 	request.Body = x.fields.AppendEdited(make([][]byte, 0, 6), x.body.B, a.edits)
-	return a.upstream.Do(ctx, &request, &a.reply)
+	return a.upstream.Do(a.ctx, &request, &a.reply)
 }
 
 func (a *attempt) isEventStream() bool {
@@ -144,6 +163,7 @@ func (a *attempt) note(ready []byte, seen wire.Seen) {
 	a.terminated = a.terminated || seen&wire.SeenEnd != 0
 	if seen&wire.SeenOutput != 0 && a.firstOutput.IsZero() {
 		a.firstOutput = a.reply.Arrived
+		a.noteAnswer(a.firstOutput)
 	}
 }
 
@@ -177,10 +197,17 @@ func (a *attempt) end(cause error) {
 	default:
 		a.outcome = tracing.OK
 	}
+	a.judgeEnd()
 }
 
 // finish ends an attempt that the exchange is done with, for the given reason if it is still running.
-func (a *attempt) finish(reason error) { a.end(cmp.Or(reason, io.EOF)) }
+// One that has already had an error in the upstream's own words ends as that.
+func (a *attempt) finish(reason error) {
+	if reason == nil || (errors.Is(reason, errCancelled) && (a.reply.Status >= http.StatusBadRequest || a.facts().Failed)) {
+		reason = io.EOF
+	}
+	a.end(reason)
+}
 
 // failed reports whether the attempt ended without a whole reply.
 func (a *attempt) failed() bool { return a.err != nil && a.err != io.EOF } //nolint:errorlint // As in endOfStream.
@@ -200,6 +227,9 @@ func (a *attempt) dropReady() {
 }
 
 func (a *attempt) release() {
+	if a.cancel != nil {
+		a.cancel(errCancelled)
+	}
 	a.dropReady()
 	a.reply.ReleaseHeader()
 	*a = attempt{}

@@ -29,7 +29,7 @@ func (x *exchange) checkBodyHeaders() error {
 	switch {
 	case h.ContentLength() > x.maxBody():
 		return bodyTooLarge(x.maxBody())
-	case len(coding) > 0 && !bytes.EqualFold(coding, []byte("identity")):
+	case !x.direct && len(coding) > 0 && !bytes.EqualFold(coding, []byte("identity")):
 		return errCompressedBody
 	case h.ConnectionClose() && framesTwice(h): // fasthttp marks such a request for closing, and reads on.
 		return errAmbiguousLength

@@ -48,7 +48,8 @@ type client struct {
 	// closing is true once the connection can serve no further request.
 	closing bool
 
-	exchange exchange
+	exchange     exchange
+	attemptsRoom [2]*attempt
 }
 
 func newClient(running context.Context, tcp *net.TCPConn) (*client, error) {

@@ -17,8 +17,8 @@ func (x *exchange) close(err error) {
 	defer func() { *x = exchange{} }()
 
 	x.releaseBody()
-	if x.serving != nil {
-		x.serving.finish(err)
+	for _, a := range x.attempts {
+		a.finish(err)
 	}
 	x.settle()
 	x.record.Outcome = tracing.OK
@@ -30,9 +30,10 @@ func (x *exchange) close(err error) {
 	}
 	x.freeze(x.record, time.Now())
 	g.options.Sink(x.record)
-	if x.serving != nil {
-		x.warnOfUpstream(x.serving)
-		x.serving.release()
+	for i, a := range x.attempts {
+		x.warnOfUpstream(a)
+		a.release()
+		x.attempts[i] = nil
 	}
 }
 
@@ -103,6 +104,9 @@ func (x *exchange) freeze(r *tracing.Record, end time.Time) {
 	if r.Status = x.reply.status; r.Status == 0 {
 		r.Status = statusClientLeft
 	}
+	if x.endpoint != nil {
+		r.Endpoint, r.Operation = x.endpoint.Path, x.endpoint.Operation
+	}
 	a := x.serving
 	if a == nil {
 		x.syncTimeline()
@@ -118,12 +122,15 @@ func (x *exchange) freeze(r *tracing.Record, end time.Time) {
 		streamed -= r.Tokens.Reasoning
 	}
 	x.timeline.Freeze(r, end, streamed)
-	r.Attempts = []tracing.Attempt{a.summary(r.Time)}
+	r.Attempts = make([]tracing.Attempt, len(x.attempts))
+	for i, a := range x.attempts {
+		r.Attempts[i] = a.summary(r.Time)
+	}
 }
 
 // warnOfUpstream logs the cause that the caller's error leaves out.
 func (x *exchange) warnOfUpstream(a *attempt) {
-	if a.failed() && a.outcome != tracing.ClientLeft && a.outcome != tracing.Shutdown {
+	if a.failed() && a.upstreamAtFault() {
 		x.gateway.warnings.log("upstream failed", slog.String("upstream", a.upstream.Name), slog.String("request", x.record.ID), slog.Any("error", a.err))
 	}
 }

@@ -34,9 +34,13 @@ type exchange struct {
 	fields   wire.Request
 	prefixes *[]wire.Prefix
 	route    *route.Route
+	// direct is true for a call that goes to one upstream unread.
+	direct   bool
+	plan     route.Plan
 	decision ratelimit.Decision
 	// serving is the attempt whose reply the caller gets, or else the last one.
-	serving *attempt
+	serving  *attempt
+	attempts []*attempt
 }
 
 func (g *Gateway) begin(c *client, ctx *fasthttp.RequestCtx) *exchange {
@@ -55,6 +59,7 @@ func (g *Gateway) begin(c *client, ctx *fasthttp.RequestCtx) *exchange {
 		},
 	}
 	x := &c.exchange
+	x.attempts = c.attemptsRoom[:0]
 	x.viaTrustedProxy = x.snapshot.trusts(c.RemoteAddr())
 	x.timeline.Lead, c.handshake = x.lead(), 0
 	return x
@@ -72,6 +77,9 @@ func (x *exchange) screen() error {
 		return err
 	}
 	if x.endpoint == nil {
+		x.identifyExtraPath()
+	}
+	if x.endpoint == nil {
 		return errNotFound
 	}
 	return x.checkBodyHeaders()
@@ -85,31 +93,34 @@ func (x *exchange) run() error {
 	if x.endpoint == modelsEndpoint {
 		return x.serveModels()
 	}
+	if x.direct {
+		return x.relayDirectly()
+	}
 	if err := x.inspect(); err != nil {
 		return err
 	}
-	if err := x.plan(); err != nil {
+	if err := x.findRoute(); err != nil {
 		return err
 	}
-	if err := x.admit(); err != nil {
+	if err := x.admit(x.demand()); err != nil {
 		return err
 	}
 	return x.proxy()
 }
 
+var relayedMethods = [...]string{http.MethodPost, http.MethodGet, http.MethodDelete, http.MethodPut, http.MethodPatch, http.MethodHead}
+
 func (x *exchange) identifyEndpoint() {
-	path, header := x.request.URI().PathOriginal(), &x.request.Header
-	switch {
-	case header.IsPost():
-		x.endpoint, x.record.Method = wire.FindEndpoint(path), http.MethodPost
-	case header.IsGet():
-		x.record.Method = http.MethodGet
-		if _, ok := modelsPath(path); ok {
-			x.endpoint = modelsEndpoint
+	for _, method := range relayedMethods {
+		if method == string(x.request.Header.Method()) {
+			x.record.Method = method
 		}
 	}
-	if x.endpoint != nil {
-		x.record.Endpoint, x.record.Operation = x.endpoint.Path, x.endpoint.Operation
+	path := x.request.URI().PathOriginal()
+	if x.record.Method == http.MethodPost {
+		x.endpoint = wire.FindEndpoint(path)
+	} else if _, ok := modelsPath(path); ok && x.record.Method == http.MethodGet {
+		x.endpoint = modelsEndpoint
 	}
 }
 
@@ -125,16 +136,21 @@ func (x *exchange) authenticate() error {
 	return nil
 }
 
-func (x *exchange) inspect() error {
-	if err := x.fields.Inspect(x.endpoint, x.body.B); err != nil {
+func (x *exchange) inspect() (err error) {
+	if contentType := x.request.Header.ContentType(); wire.IsForm(x.endpoint, contentType) {
+		err = x.fields.InspectForm(x.endpoint, contentType, x.body.B)
+	} else {
+		err = x.fields.Inspect(x.endpoint, x.body.B)
+	}
+	if err != nil {
 		return err
 	}
 	x.record.Model, x.record.Stream, x.record.MaxTokens = x.fields.Model, x.fields.Stream, x.fields.MaxTokens
 	return nil
 }
 
-// plan comes before admit, so that an unknown model costs no quota.
-func (x *exchange) plan() error {
+// findRoute comes before admit, so that an unknown model costs no quota.
+func (x *exchange) findRoute() error {
 	model := x.fields.Model
 	if x.route = x.snapshot.routes.Find(model); x.route == nil {
 		return modelNotFound(model)
@@ -146,11 +162,15 @@ func (x *exchange) plan() error {
 	return nil
 }
 
-func (x *exchange) admit() (err error) {
+func (x *exchange) demand() middleware.Demand {
 	demand := middleware.Demand{PromptTokens: x.fields.PromptTokens, MaxTokens: x.fields.MaxTokens}
 	if x.endpoint.Generates {
 		demand.Answers = x.fields.Choices
 	}
+	return demand
+}
+
+func (x *exchange) admit(demand middleware.Demand) (err error) {
 	if x.decision, err = x.snapshot.admission.Admit(x.caller.Workload, demand); err != nil {
 		return err
 	}
@@ -158,19 +178,6 @@ func (x *exchange) admit() (err error) {
 		return overLimit(x.decision.Refusal)
 	}
 	return nil
-}
-
-func (x *exchange) proxy() error {
-	target := x.route.Pick()
-	if target == nil {
-		return errNoTarget
-	}
-	x.hashPrompt()
-	x.serving = x.newAttempt(target)
-	x.serving.open(x.client.present)
-	x.recallPrompt(x.serving.reply.Status == http.StatusOK)
-	x.releaseBody()
-	return x.relay(x.serving)
 }
 
 // api is the dialect in which the caller expects errors.

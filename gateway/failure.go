@@ -60,7 +60,6 @@ var (
 	errShuttingDown = &failure{status: http.StatusServiceUnavailable, outcome: tracing.Shutdown, code: "shutting_down", message: "The gateway is shutting down. Retry the request."}
 	errInternal     = &failure{status: http.StatusInternalServerError, outcome: tracing.Internal, code: "internal_error", message: "The gateway failed. Its log has the cause."}
 	errLimiterDown  = refusal(http.StatusServiceUnavailable, "limiter_unavailable", "The gateway cannot reach the store that holds its rate limits. Retry shortly.")
-	errNoTarget     = refusal(http.StatusServiceUnavailable, "overloaded", "Every target of this model has been taken out of service.")
 
 	errUpstreamAuth        = upstreamFailure(http.StatusBadGateway, tracing.UpstreamError, "upstream_auth_failed", "The upstream refused the gateway's own key. The gateway's operator must correct its api_key.")
 	errUpstreamUnreachable = upstreamFailure(http.StatusBadGateway, tracing.UpstreamUnreachable, "upstream_unreachable", "The upstream could not be reached. The gateway's log has the cause.")

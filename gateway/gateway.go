@@ -33,10 +33,11 @@ type Options struct {
 
 // Gateway serves the data port.
 type Gateway struct {
-	options  Options
-	snapshot atomic.Pointer[snapshot]
-	server   *fasthttp.Server
-	warnings warnings
+	options   Options
+	snapshot  atomic.Pointer[snapshot]
+	reloading sync.Mutex
+	server    *fasthttp.Server
+	warnings  warnings
 	// What has been learned of upstreams' speeds and of callers' prompts.
 	estimator tracing.QueueEstimator
 	prompts   *recall.Table
@@ -60,7 +61,7 @@ func New(cfg *configs.Config, options Options) (*Gateway, error) {
 	if options.Sink == nil {
 		options.Sink = func(*tracing.Record) {}
 	}
-	compiled, err := compile(cfg, options.Limiter)
+	compiled, err := compile(cfg, options.Limiter, &snapshot{})
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +71,21 @@ func New(cfg *configs.Config, options Options) (*Gateway, error) {
 	g.snapshot.Store(compiled)
 	g.server = g.newServer()
 	return g, nil
+}
+
+// Reload switches new requests to cfg, whose Listen it ignores. Connections,
+// counters and health carry on. After an error nothing has changed.
+func (g *Gateway) Reload(cfg *configs.Config) error {
+	g.reloading.Lock()
+	defer g.reloading.Unlock()
+	previous := g.snapshot.Load()
+	compiled, err := compile(cfg, g.options.Limiter, previous)
+	if err != nil {
+		return err
+	}
+	g.snapshot.Store(compiled)
+	previous.retire(compiled)
+	return nil
 }
 
 const (
@@ -91,7 +107,7 @@ func (g *Gateway) Shutdown(ctx context.Context) {
 	g.awaitIdle(lastWords)
 	g.closeConnections()
 	g.serving.Wait()
-	g.snapshot.Load().close()
+	g.snapshot.Load().retire(&snapshot{})
 }
 
 func (g *Gateway) awaitIdle(ctx context.Context) {

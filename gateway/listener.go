@@ -67,12 +67,18 @@ func (g *Gateway) serve(tcp *net.TCPConn) {
 
 // containPanic keeps a bug in one request from ending the others.
 func (g *Gateway) containPanic(c *client) {
-	if bug := recover(); bug != nil {
-		g.warnings.log("request panicked", slog.String("panic", fmt.Sprint(bug)), slog.String("stack", string(debug.Stack())))
-	}
+	g.logPanic(recover())
 	if c.exchange.open() {
 		c.exchange.close(errInternal)
 	}
+}
+
+// logPanic takes what recover returned, and reports whether there was a panic.
+func (g *Gateway) logPanic(recovered any) bool {
+	if recovered != nil {
+		g.warnings.log("request panicked", slog.String("panic", fmt.Sprint(recovered)), slog.String("stack", string(debug.Stack())))
+	}
+	return recovered != nil
 }
 
 // remember reports false if the gateway has closed.

@@ -21,11 +21,12 @@ type snapshot struct {
 	upstreams     map[string]*upstream.Upstream
 }
 
-func compile(cfg *configs.Config, limiter ratelimit.Limiter) (*snapshot, error) {
+// compile carries pools and health on from previous, which it leaves as it is.
+func compile(cfg *configs.Config, limiter ratelimit.Limiter, previous *snapshot) (*snapshot, error) {
 	s := &snapshot{
 		config:    cfg,
 		admission: middleware.NewAdmission(cfg, limiter),
-		routes:    route.NewTable(cfg.Models),
+		routes:    route.NewTable(cfg, previous.routes),
 		upstreams: map[string]*upstream.Upstream{},
 	}
 	var err error
@@ -39,6 +40,7 @@ func compile(cfg *configs.Config, limiter ratelimit.Limiter) (*snapshot, error) 
 		if s.upstreams[name], err = upstream.New(name, settings); err != nil {
 			return nil, err
 		}
+		s.upstreams[name].Inherit(previous.upstreams[name])
 	}
 	return s, nil
 }
@@ -57,8 +59,9 @@ func serverTLS(files *configs.TLS) (*tls.Config, error) {
 // forwardsKeys reports whether the upstream's key is the caller's own.
 func (s *snapshot) forwardsKeys() bool { return s.config.Auth == configs.AuthForward }
 
-func (s *snapshot) close() {
-	for _, u := range s.upstreams {
-		u.Close()
+// retire closes what successor does not go on using. Requests that still hold s finish as they would have.
+func (s *snapshot) retire(successor *snapshot) {
+	for name, u := range s.upstreams {
+		u.Retire(successor.upstreams[name])
 	}
 }

@@ -20,6 +20,8 @@ type Demand struct {
 	// Answers is how many outputs are asked for, and MaxTokens the most for each, or zero.
 	Answers   int64
 	MaxTokens int64
+	// RequestOnly is for a call that counts against RPM alone.
+	RequestOnly bool
 }
 
 // NewAdmission compiles the configured limits. Their counters live in limiter.
@@ -41,7 +43,7 @@ func (a *Admission) Admit(workload *Workload, demand Demand) (ratelimit.Decision
 	if len(scopes) == 0 {
 		return ratelimit.Decision{}, nil
 	}
-	return a.limiter.Acquire(ratelimit.Claim{Group: workload.Name, Scopes: scopes, Tokens: demand.reservation(scopes)})
+	return a.limiter.Acquire(ratelimit.Claim{Group: workload.Name, Scopes: scopes, Tokens: demand.reservation(scopes), RequestOnly: demand.RequestOnly})
 }
 
 func (d Demand) reservation(scopes []ratelimit.Scope) int64 {

@@ -48,7 +48,11 @@ func (c *call) encode(sequence, nowMs int64) []byte {
 	claimed := c.claimed
 	for _, t := range c.tickets {
 		count := len(t.claim.Scopes)
-		out = appendNumbers(out, t.claim.Tokens, int64(count))
+		tokens := t.claim.Tokens
+		if t.claim.RequestOnly {
+			tokens = -1
+		}
+		out = appendNumbers(out, tokens, int64(count))
 		for _, a := range claimed[:count] {
 			out = appendNumbers(out, int64(a.position))
 		}

@@ -22,7 +22,7 @@ func decide(claim Claim, scopes []*counters) Decision {
 	var decision Decision
 	var worst Refusal
 	for i, scope := range scopes {
-		scope.object(&worst, claim.Scopes[i].Name, claim.Tokens)
+		scope.object(&worst, claim.Scopes[i].Name, claim)
 	}
 	if worst.TooLarge || worst.RetryAfter > 0 {
 		decision.Refusal = new(worst)
@@ -42,7 +42,8 @@ func decide(claim Claim, scopes []*counters) Decision {
 }
 
 // object replaces worst with any limit of this scope that holds a claim back longer.
-func (c *counters) object(worst *Refusal, name string, tokens int64) {
+func (c *counters) object(worst *Refusal, name string, claim Claim) {
+	tokens := claim.Tokens
 	if c.tokens.limit > 0 && tokens > c.tokens.limit {
 		*worst = Refusal{Scope: name, Kind: TPM, Limit: c.tokens.limit, TooLarge: true}
 	}
@@ -55,6 +56,9 @@ func (c *counters) object(worst *Refusal, name string, tokens int64) {
 		return
 	}
 	consider(RPM, c.requests.limit, c.requests.wait(1))
+	if claim.RequestOnly {
+		return
+	}
 	consider(TPM, c.tokens.limit, c.tokens.wait(tokens))
 	if c.slotLimit > 0 && c.slots >= c.slotLimit {
 		consider(Concurrency, c.slotLimit, slotRetry)

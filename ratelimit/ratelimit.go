@@ -46,6 +46,8 @@ type Claim struct {
 	// be changed afterwards; claims may share it.
 	Scopes []Scope
 	Tokens int64
+	// RequestOnly lets only RPM refuse the claim, whose Tokens must be zero.
+	RequestOnly bool
 }
 
 // Decision is the answer to a claim. Exactly one of Lease and Refusal is set.

@@ -5,7 +5,7 @@
 -- ARGV[2]  a flat JSON array of integers:
 --            the call's sequence number; the time in ms, or 0 for Redis's own
 --            for each scope, the nine values that load() names
---            for each claim, its tokens, its count of scopes, and their positions in KEYS
+--            for each claim, its tokens (-1 if only rpm may refuse it), its count of scopes, and their positions in KEYS
 --
 -- Returns, for each scope as the first claim found it: rpm, requests spent, tpm,
 -- tokens spent and slots taken. The caller works out each decision from those,
@@ -82,8 +82,8 @@ end
 
 local function fits(scope, tokens)
   return (scope.rpm == 0 or scope.requests + PARTS <= scope.rpm * PARTS)
-    and (scope.tpm == 0 or scope.tokens + tokens * PARTS <= scope.tpm * PARTS)
-    and (scope.concurrency == 0 or scope.others + scope.held < scope.concurrency)
+    and (tokens < 0 or scope.tpm == 0 or scope.tokens + tokens * PARTS <= scope.tpm * PARTS)
+    and (tokens < 0 or scope.concurrency == 0 or scope.others + scope.held < scope.concurrency)
 end
 
 local function charge(scope, tokens)
@@ -133,7 +133,7 @@ while input[at] do
   end
   if admitted then
     for i = first, last do
-      charge(scopes[input[i]], tokens)
+      charge(scopes[input[i]], max(tokens, 0))
     end
   end
   at = last + 1

@@ -115,6 +115,10 @@ func (r *Record) appendAttempts(dst []byte) []byte {
 		dst = appendNonZero(dst, `,"status":`, int64(attempt.Status))
 		dst = appendText(dst, `,"outcome":`, string(attempt.Outcome))
 		dst = strconv.AppendBool(append(dst, `,"reused":`...), attempt.Reused)
+		if attempt.Hedge {
+			dst = append(dst, `,"hedge":true`...)
+		}
+		dst = appendNonZero(dst, `,"wasted_tokens":`, attempt.WastedTokens)
 		dst = appendMillis(dst, `,"ms":`, attempt.Duration)
 		opening = `},{"upstream":`
 	}

@@ -65,6 +65,8 @@ type attemptJSON struct {
 	Status   int        `json:"status"`
 	Outcome  Outcome    `json:"outcome"`
 	Reused   bool       `json:"reused"`
+	Hedge    bool       `json:"hedge"`
+	Wasted   int64      `json:"wasted_tokens"`
 	Length   millisJSON `json:"ms"`
 }
 
@@ -115,7 +117,8 @@ func (j *recordJSON) record() Record {
 	}
 	for _, a := range j.Attempts {
 		r.Attempts = append(r.Attempts, Attempt{
-			Upstream: a.Upstream, Status: a.Status, Outcome: a.Outcome, Reused: a.Reused, Duration: a.Length.duration(),
+			Upstream: a.Upstream, Status: a.Status, Outcome: a.Outcome, Reused: a.Reused,
+			Hedge: a.Hedge, WastedTokens: a.Wasted, Duration: a.Length.duration(),
 		})
 	}
 	return r

@@ -20,6 +20,7 @@ func servedRecord() *Record {
 		},
 		Tokens: Tokens{Input: 2018, Output: 200, Source: Reported},
 		Attempts: []Attempt{{
+			Served:   true,
 			Upstream: "gpu", Model: "qwen", Host: "gpu.internal", Port: 8000, SpanID: NewSpanID(),
 			Status: 200, Outcome: OK, Reused: true, Start: 3150 * us, Duration: 2100 * time.Millisecond,
 		}},

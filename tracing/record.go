@@ -97,6 +97,10 @@ type Attempt struct {
 	Outcome Outcome
 	// Reused is true if the connection came from the pool.
 	Reused bool
+	// Hedge is true if it was started beside a slow one, and Served if the record tells of its reply.
+	Hedge, Served bool
+	// WastedTokens estimates what the loser of a hedge cost.
+	WastedTokens int64
 	// Start counts from the record's Time.
 	Start    time.Duration
 	Duration time.Duration
@@ -117,4 +121,6 @@ const (
 	ClientLeft          Outcome = "client_left"
 	Shutdown            Outcome = "shutdown"
 	Internal            Outcome = "internal"
+	// Cancelled is for attempts alone: another gave output first.
+	Cancelled Outcome = "cancelled"
 )

@@ -14,7 +14,7 @@ import (
 func (b *spanBatch) add(r *Record) {
 	b.addServer(r)
 	for i := range r.Attempts {
-		b.addAttempt(r, &r.Attempts[i], i == len(r.Attempts)-1)
+		b.addAttempt(r, &r.Attempts[i])
 	}
 	b.addPhases(r)
 }
@@ -51,7 +51,7 @@ func (r *Record) failed() bool {
 	return r.Outcome != OK && !callersFault
 }
 
-func (b *spanBatch) addAttempt(r *Record, attempt *Attempt, last bool) {
+func (b *spanBatch) addAttempt(r *Record, attempt *Attempt) {
 	name := spanName(cmp.Or(r.Operation, conventionalMethod(r.Method)), attempt.Model)
 	span := b.begin(r, name, tracepb.Span_SPAN_KIND_CLIENT, attempt.Start, attempt.Duration)
 	span.id, span.TraceState = attempt.SpanID, r.Trace.State
@@ -65,12 +65,16 @@ func (b *spanBatch) addAttempt(r *Record, attempt *Attempt, last bool) {
 	span.count("http.response.status_code", int64(attempt.Status))
 	span.text("hopwatch.upstream", attempt.Upstream)
 	span.flag("hopwatch.connection_reused", attempt.Reused)
-	if last {
+	if attempt.Hedge {
+		span.flag("hopwatch.hedge", true)
+	}
+	span.text("hopwatch.outcome", string(attempt.Outcome))
+	if attempt.Served {
 		span.describeReply(r)
 	}
 	if attempt.Status >= 400 {
 		span.fail(strconv.Itoa(attempt.Status))
-	} else if attempt.Outcome != OK && attempt.Outcome != ClientLeft {
+	} else if attempt.Outcome != OK && attempt.Outcome != ClientLeft && attempt.Outcome != Cancelled {
 		span.fail(string(attempt.Outcome))
 	}
 }

@@ -30,6 +30,7 @@ var tokenTypes = [...]string{"input", "output", "cached", "cache_write", "reason
 
 // metrics counts records in Prometheus's terms.
 type metrics struct {
+	attempts                     *attemptMetrics
 	requests, tokens             *prometheus.CounterVec
 	phases, ttft, tpot, duration *prometheus.HistogramVec
 
@@ -43,6 +44,7 @@ type seriesKey struct{ workload, model, upstream string }
 // series holds the metrics of one set of labels. Each is bound on first use,
 // so a request looks up no label and what never happened is not exported.
 type series struct {
+	model                string
 	requests             func(tracing.Outcome) prometheus.Counter
 	tokens               [len(tokenTypes)]func() prometheus.Counter
 	phases               [len(tracing.Phases{})]func() prometheus.Observer
@@ -81,6 +83,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		return promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels(extra))
 	}
 	return &metrics{
+		attempts: newAttemptMetrics(registry),
 		requests: counter("hopwatch_requests_total", "Finished requests.", "outcome"),
 		tokens:   counter("hopwatch_tokens_total", "Tokens used. Input includes cached and cache_write; output includes reasoning.", "type"),
 		phases:   histogram("hopwatch_phase_seconds", "Time that requests spent in each phase.", phaseBuckets, "phase"),
@@ -95,6 +98,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 func (m *metrics) observe(r *tracing.Record) {
 	s := m.seriesOf(r)
 	s.requests(r.Outcome).Inc()
+	m.attempts.observe(r, s.model)
 	exemplar := s.exemplar(r)
 	observeDuration(s.duration(), r.Total, exemplar)
 	if r.TTFT.Known {
@@ -143,6 +147,7 @@ func (m *metrics) addSeries(r *tracing.Record) *series {
 
 func (m *metrics) bind(key seriesKey) *series {
 	s := &series{
+		model:    key.model,
 		requests: m.bindOutcomes(key),
 		ttft:     bindLater(m.ttft.WithLabelValues, key),
 		tpot:     bindLater(m.tpot.WithLabelValues, key),
@@ -187,10 +192,6 @@ func (m *metrics) bindOutcomes(key seriesKey) func(tracing.Outcome) prometheus.C
 
 func bindLater[Metric any](bind func(...string) Metric, key seriesKey, extra ...string) func() Metric {
 	return sync.OnceValue(func() Metric {
-		values := append([]string{key.workload, key.model, key.upstream}, extra...)
-		for i, value := range values {
-			values[i] = strings.ToValidUTF8(value, "\uFFFD") // The client panics otherwise.
-		}
-		return bind(values...)
+		return bind(validLabels(append([]string{key.workload, key.model, key.upstream}, extra...)...)...)
 	})
 }

@@ -1,28 +1,46 @@
-// Package route decides which targets serve a model, and in which order.
+// Package route decides which targets serve a model, and in which order, from
+// what it has been told of their health.
 package route
 
 import (
 	"cmp"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/internal/recall"
 )
 
-// Table maps model names to routes. It does not change once built.
+// Table maps model names to routes. Its shape does not change once built.
 type Table struct {
 	exact    map[string]*Route
 	patterns []*Route
+	direct   map[string]*Route
+
+	// What outlives a reload.
+	health  map[targetKey]*Health
+	budgets map[string]*budgets
+	owners  *recall.Table
 }
+
+// targetKey names a model on an upstream. Without a rename, the model is the route's name or pattern.
+type targetKey struct{ upstream, model string }
 
 // Route is one entry of the configured models.
 type Route struct {
 	// Name is the configured name or pattern.
-	Name    string
-	targets []*Target
-	weight  int
+	Name   string
+	Config *configs.Model
+
+	// targets holds the balanced targets, and from index balanced on, the fallbacks.
+	targets  []*Target
+	balanced int
+	id       uint64
+	budgets  *budgets
+	owners   *recall.Table
 }
 
 // Target is a model on an upstream.
@@ -30,21 +48,25 @@ type Target struct {
 	Upstream string
 	// Model is the upstream's name for it, or empty to keep the caller's.
 	Model  string
-	weight int
+	Health *Health
+
+	index  int
+	weight float64
+	// id is the same on every replica.
+	id uint64
 }
 
-// NewTable compiles the configured models.
-func NewTable(models map[string]*configs.Model) *Table {
-	t := &Table{exact: map[string]*Route{}}
-	for name, model := range models {
-		r := &Route{Name: name}
-		for _, target := range model.Targets {
-			if target.Weight > 0 {
-				r.targets = append(r.targets, &Target{Upstream: target.Upstream, Model: target.Model, weight: target.Weight})
-				r.weight += target.Weight
-			}
-		}
-		if strings.Contains(name, "*") {
+// NewTable compiles the configured models. It carries on from previous, which may be nil.
+func NewTable(cfg *configs.Config, previous *Table) *Table {
+	if previous == nil {
+		previous = &Table{owners: new(recall.Table)}
+	}
+	t := &Table{
+		exact: map[string]*Route{}, direct: map[string]*Route{},
+		health: map[targetKey]*Health{}, budgets: map[string]*budgets{}, owners: previous.owners,
+	}
+	for name, model := range cfg.Models {
+		if r := t.compile(name, model, previous); strings.Contains(name, "*") {
 			t.patterns = append(t.patterns, r)
 		} else {
 			t.exact[name] = r
@@ -53,7 +75,30 @@ func NewTable(models map[string]*configs.Model) *Table {
 	slices.SortFunc(t.patterns, func(a, b *Route) int {
 		return cmp.Or(cmp.Compare(len(b.Name), len(a.Name)), cmp.Compare(a.Name, b.Name))
 	})
+	for name := range cfg.Upstreams {
+		t.direct[name] = t.compile("", &configs.Model{Targets: []configs.Target{{Upstream: name, Weight: 1}}, MaxAttempts: 1}, previous)
+	}
 	return t
+}
+
+func (t *Table) compile(name string, model *configs.Model, previous *Table) *Route {
+	t.budgets[name] = cmp.Or(previous.budgets[name], newBudgets())
+	r := &Route{Name: name, Config: model, id: xxhash.Sum64String(name), budgets: t.budgets[name], owners: t.owners}
+	for i, target := range slices.Concat(model.Targets, model.Fallbacks) {
+		if target.Weight == 0 {
+			continue
+		}
+		key := targetKey{target.Upstream, cmp.Or(target.Model, name)}
+		t.health[key] = cmp.Or(t.health[key], previous.health[key], new(Health))
+		r.targets = append(r.targets, &Target{
+			Upstream: target.Upstream, Model: target.Model, Health: t.health[key],
+			index: len(r.targets), weight: float64(target.Weight), id: xxhash.Sum64String(key.upstream + "\x00" + key.model),
+		})
+		if i < len(model.Targets) {
+			r.balanced++
+		}
+	}
+	return r
 }
 
 // Find returns the route with the exact name, else the longest pattern that matches, else nil.
@@ -68,6 +113,9 @@ func (t *Table) Find(model string) *Route {
 	}
 	return nil
 }
+
+// Direct returns a route to one upstream, for calls that name no model, or nil if there is no such upstream.
+func (t *Table) Direct(upstream string) *Route { return t.direct[upstream] }
 
 // Names returns the configured names that are not patterns, sorted.
 func (t *Table) Names() []string { return slices.Sorted(maps.Keys(t.exact)) }
@@ -84,16 +132,13 @@ func (t *Table) Transparent() *Route {
 	return r
 }
 
-// Pick draws a target by weight. It returns nil if every target has been taken out.
-func (r *Route) Pick() *Target {
-	if r.weight == 0 {
-		return nil
-	}
-	draw := rand.IntN(r.weight)
-	for _, target := range r.targets {
-		if draw -= target.weight; draw < 0 {
-			return target
+// HealthOf returns the health of each model that is routed to an upstream.
+func (t *Table) HealthOf(upstream string) map[string]*Health {
+	models := map[string]*Health{}
+	for key, health := range t.health {
+		if key.upstream == upstream && key.model != "" {
+			models[key.model] = health
 		}
 	}
-	return nil
+	return models
 }

@@ -39,13 +39,19 @@ type conn struct {
 	narrow   *bufio.Reader
 	timeout  time.Duration
 	deadline time.Time
+	// wakeAt, if set, ends a read before the deadline does.
+	wakeAt   time.Time
 	received int64
 	pieces   [][]byte
 }
 
 func newConn(p *pool, sock *socket.Conn, stream net.Conn, retires time.Time) *conn {
 	c := &conn{pool: p, socket: sock, stream: stream, retires: retires}
-	c.close = func() { _ = sock.Close() } // Not the TLS stream, whose goodbye can block.
+	p.opened.Add(1)
+	c.close = sync.OnceFunc(func() {
+		_ = sock.Close() // Not the TLS stream, whose goodbye can block.
+		p.opened.Add(-1)
+	})
 	c.narrow = bufio.NewReaderSize(c, narrowBuffer)
 	c.reader = c.narrow
 	return c
@@ -59,7 +65,9 @@ func (c *conn) usable(now time.Time) bool {
 // per read, it may allow up to a thirty-second part more.
 func (c *conn) Read(p []byte) (int, error) {
 	if earliest := time.Now().Add(c.timeout); c.deadline.Before(earliest) {
-		c.deadline = earliest.Add(c.timeout / 32)
+		if c.deadline = earliest.Add(c.timeout / 32); !c.wakeAt.IsZero() && c.wakeAt.Before(c.deadline) {
+			c.deadline = c.wakeAt
+		}
 		if err := c.stream.SetReadDeadline(c.deadline); err != nil {
 			return 0, err
 		}

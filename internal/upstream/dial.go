@@ -59,6 +59,11 @@ func trustedRoots(caFile string) (*x509.CertPool, error) {
 	return roots, nil
 }
 
+func (d *dialer) equal(other *dialer) bool {
+	return d.server.Scheme == other.server.Scheme && d.server.Host == other.server.Host &&
+		d.timeout == other.timeout && d.tls.RootCAs.Equal(other.tls.RootCAs)
+}
+
 // forwards reports whether requests go to a proxy as they are, and not through a tunnel.
 func (d *dialer) forwards() bool { return d.proxy != nil && d.server.Scheme == "http" }
 

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +21,7 @@ const (
 // out the newest first, so that spare ones age out.
 type pool struct {
 	dialer *dialer
+	opened atomic.Int64
 
 	mu       sync.Mutex
 	idle     []*conn

@@ -58,7 +58,7 @@ type Reply struct {
 }
 
 func (r *Reply) attach(c *conn) {
-	c.received = 0
+	c.received, c.wakeAt = 0, time.Time{}
 	r.conn, r.detach = c, context.AfterFunc(r.ctx, c.close)
 }
 
@@ -124,6 +124,14 @@ func (r *Reply) Next() ([]byte, error) {
 	return r.nextRaw()
 }
 
+// WakeAt makes Next return, with nothing, at the given time, or never if that
+// is zero. It cannot interrupt a reply that is being decoded.
+func (r *Reply) WakeAt(t time.Time) {
+	if r.conn != nil && r.decoder == nil {
+		r.conn.wakeAt, r.conn.deadline = t, time.Time{}
+	}
+}
+
 // Ready reports whether Next has something to return that is already here.
 func (r *Reply) Ready() bool {
 	return r.decoder == nil && (r.ended || r.conn.reader.Buffered() > 0 || r.conn.narrow.Buffered() > 0)
@@ -160,7 +168,9 @@ func (r *Reply) fill() ([]byte, error) {
 		} else {
 			c.shrink()
 		}
-		if _, err := c.reader.Peek(1); err != nil {
+		if _, err := c.reader.Peek(1); isTimeout(err) && c.deadline.Equal(c.wakeAt) {
+			return nil, nil
+		} else if err != nil {
 			return nil, err
 		}
 		r.Arrived = c.socket.Arrived()

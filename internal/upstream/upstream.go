@@ -54,6 +54,27 @@ func portOf(u *url.URL) string {
 	return cmp.Or(u.Port(), "80")
 }
 
+// Inherit takes over the connections of the same upstream's earlier settings, if they are still right.
+func (u *Upstream) Inherit(previous *Upstream) {
+	if previous != nil && u.pool.dialer.equal(previous.pool.dialer) {
+		u.pool = previous.pool
+	}
+}
+
+// Retire closes the connections that successor, which may be nil, has not inherited.
+func (u *Upstream) Retire(successor *Upstream) {
+	if successor == nil || successor.pool != u.pool {
+		u.Close()
+	}
+}
+
+// Connections counts the idle ones, and all that are open.
+func (u *Upstream) Connections() (idle, open int) {
+	u.pool.mu.Lock()
+	defer u.pool.mu.Unlock()
+	return len(u.pool.idle), int(u.pool.opened.Load())
+}
+
 // Request is one call. Do reads its slices and keeps none of them.
 type Request struct {
 	Method string

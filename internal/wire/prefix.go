@@ -33,6 +33,10 @@ type promptLayout struct {
 	open     int
 	turnEnds [recentTurns]int32
 	turns    int
+	// instructionsEnd is where the system messages that open the conversation end.
+	instructionsEnd int
+	inSystemTurn    bool
+	cacheKey        span
 }
 
 // member notes a top-level value.
@@ -45,6 +49,11 @@ func (l *promptLayout) member(s *scanner, t token, key []byte) {
 		part = partInstructions
 	case "messages", "input", "prompt":
 		part = partConversation
+	case "prompt_cache_key":
+		if t == tokenString {
+			l.cacheKey = span{s.start, s.end}
+		}
+		return
 	default:
 		return
 	}
@@ -52,7 +61,7 @@ func (l *promptLayout) member(s *scanner, t token, key []byte) {
 		return
 	}
 	if part == partConversation {
-		l.turns = 0
+		l.turns, l.instructionsEnd = 0, 0
 	}
 	if t == tokenString {
 		l.parts[part] = span{s.start, s.end}
@@ -68,9 +77,34 @@ func (l *promptLayout) closed(s *scanner) {
 	case s.depth == 1:
 		l.parts[l.open-1].end, l.open = s.start, 0
 	case s.depth == 2 && l.open == partConversation+1:
-		l.turnEnds[l.turns%recentTurns] = int32(s.end)
+		if l.inSystemTurn && (l.turns == 0 || int(l.turnEnds[(l.turns-1)%recentTurns]) == l.instructionsEnd) {
+			l.instructionsEnd = s.end
+		}
+		l.turnEnds[l.turns%recentTurns], l.inSystemTurn = int32(s.end), false
 		l.turns++
 	}
+}
+
+// role notes the role of the message being read.
+func (l *promptLayout) role(name []byte) {
+	l.inSystemTurn = string(name) == "system" || string(name) == "developer"
+}
+
+// InstructionBytes is how many of the prompt's first bytes are tools and system prompt.
+func (r *Request) InstructionBytes() int {
+	parts := &r.layout.parts
+	length := max(r.layout.instructionsEnd-parts[partConversation].start, 0)
+	for _, part := range parts[:partConversation] {
+		length += part.end - part.start
+	}
+	// A message's opening is the same in most requests, and may complete a block.
+	const opening = len(`,{"role":"user","content":[{"type":"text","text":"`)
+	return length + opening
+}
+
+// CacheKey returns prompt_cache_key as it stands in the body that r inspected, or nothing.
+func (r *Request) CacheKey(body []byte) []byte {
+	return body[r.layout.cacheKey.start:r.layout.cacheKey.end]
 }
 
 // AppendPrefixes appends hashes of ever longer beginnings of the prompt in the

@@ -177,6 +177,8 @@ func (in *inspection) value(r *Request, t token, body []byte) error {
 	case o == optionNone:
 		if s.parentDepth(t) == 1 {
 			r.layout.member(s, t, key)
+		} else if s.depth == 3 && t == tokenString && string(key) == "role" {
+			r.layout.role(body[s.start:s.end])
 		}
 		in.prompt.add(s, t, key, body)
 		return nil

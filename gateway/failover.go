@@ -1,0 +1,138 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/internal/route"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+// errCancelled ends an attempt whose reply is not needed.
+var errCancelled = &failure{outcome: tracing.Cancelled, message: "Another attempt served the reply."}
+
+// proxy finds an attempt worth relaying, and relays it. Nothing is retried after that.
+func (x *exchange) proxy() error {
+	x.hashPrompt()
+	x.plan = x.route.Plan(x.hints(), time.Now())
+	x.serving = x.failOver()
+	for _, a := range x.attempts {
+		if a != x.serving {
+			a.finish(errCancelled)
+		}
+	}
+	x.timeline.Failed = x.timeOnOtherAttempts()
+	taken := x.serving.reply.Status == http.StatusOK
+	if x.recallPrompt(taken); taken {
+		x.plan.Served(x.serving.target, x.serving.reply.Started)
+	}
+	x.releaseBody()
+	return x.relay(x.serving)
+}
+
+func (x *exchange) hints() route.Hints {
+	hints := route.Hints{Model: x.fields.Model}
+	if x.route.Config.Balance != configs.BalanceAffinity {
+		return hints
+	}
+	session := x.request.Header.Peek("X-Session-Id")
+	if len(session) == 0 {
+		session = x.fields.CacheKey(x.body.B)
+	}
+	if len(session) > 0 {
+		hints.Session = max(xxhash.Sum64(session), 1)
+	}
+	hints.Prefixes, hints.Instructions = *x.prefixes, x.fields.InstructionBytes()
+	return hints
+}
+
+// failOver tries targets until one answers well, or it is no use going on.
+func (x *exchange) failOver() *attempt {
+	target := x.plan.First(time.Now())
+	for {
+		a := x.openWithHedge(x.newAttempt(target))
+		if !a.retryable() || x.client.present.Err() != nil {
+			return a
+		}
+		if target = x.plan.Retry(time.Now()); target == nil {
+			return cmp.Or(x.lastAnswer(), a)
+		}
+	}
+}
+
+// lastAnswer returns the last attempt that got an error in the upstream's own words, or nil.
+func (x *exchange) lastAnswer() *attempt {
+	for _, a := range slices.Backward(x.attempts) {
+		if !a.failed() {
+			return a
+		}
+	}
+	return nil
+}
+
+// openWithHedge opens a and, if that is slow, another attempt beside it. It
+// returns the first that is any good, or else the last to fail. Neither is still being opened.
+func (x *exchange) openWithHedge(a *attempt) *attempt {
+	delay := x.route.Config.HedgeAfter
+	if delay == 0 || !x.fields.Stream || !x.plan.HasMore() {
+		a.open()
+		return a
+	}
+	opened := make(chan *attempt, 2)
+	go x.gateway.openInto(opened, a)
+	timer := time.NewTimer(delay)
+	defer timer.Stop()
+	select {
+	case <-opened:
+		return a
+	case <-timer.C:
+	}
+	var target *route.Target
+	if x.client.present.Err() == nil {
+		target = x.plan.Hedge(time.Now())
+	}
+	if target == nil {
+		return <-opened
+	}
+	hedge := x.newAttempt(target)
+	hedge.hedge, hedge.replaceable = true, true
+	go x.gateway.openInto(opened, hedge)
+	first := <-opened
+	if first.retryable() {
+		return <-opened
+	}
+	if first == a {
+		hedge.cancel(errCancelled)
+	} else {
+		a.cancel(errCancelled)
+	}
+	<-opened
+	return first
+}
+
+func (g *Gateway) openInto(opened chan<- *attempt, a *attempt) {
+	defer func() {
+		if g.logPanic(recover()) {
+			a.end(errInternal)
+		}
+		opened <- a
+	}()
+	a.open()
+}
+
+// timeOnOtherAttempts is the time before the serving attempt began and, if it
+// is a failure that was kept while others were tried, the time after it.
+func (x *exchange) timeOnOtherAttempts() time.Duration {
+	serving, last := x.serving, x.attempts[len(x.attempts)-1]
+	spent := serving.reply.Started.Sub(x.attempts[0].reply.Started)
+	if serving != last && serving.retryable() && !serving.failed() {
+		spent += max(last.ended.Sub(serving.reply.Arrived), 0)
+		serving.reply.Arrived = time.Now() // Keeping it was no delay in relaying.
+	}
+	return spent
+}

@@ -1,0 +1,48 @@
+package route
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	retryShare     = 0.2
+	retriesASecond = 1
+	retryBurst     = 20
+
+	hedgeShare = 0.1
+	hedgeBurst = 5
+
+	// exploreShare is how many requests latency balancing may spend on targets that look slow.
+	exploreShare = 0.02
+)
+
+// budgets keep a route's extra attempts to a share of its requests.
+type budgets struct {
+	mu                        sync.Mutex
+	retries, hedges, explores float64
+	refilledAt                time.Time
+}
+
+func newBudgets() *budgets { return &budgets{retries: retryBurst, hedges: hedgeBurst} }
+
+// earn credits one request.
+func (b *budgets) earn(now time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	idle := max(now.Sub(b.refilledAt).Seconds(), 0)
+	b.retries, b.refilledAt = min(b.retries+retryShare+idle*retriesASecond, retryBurst), now
+	b.hedges = min(b.hedges+hedgeShare, hedgeBurst)
+	b.explores = min(b.explores+exploreShare, 1)
+}
+
+// spend takes one from an account of b's, if it has one.
+func (b *budgets) spend(account *float64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if *account < 1 {
+		return false
+	}
+	*account--
+	return true
+}
