@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hopwatch/hopwatch/configs"
@@ -17,10 +19,7 @@ import (
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
-const (
-	drainTimeout = 5 * time.Second
-	flushTimeout = 5 * time.Second
-)
+const flushTimeout = 5 * time.Second
 
 var errAdminPortTaken = errors.New("cannot open the admin port")
 
@@ -28,17 +27,31 @@ var errAdminPortTaken = errors.New("cannot open the admin port")
 type app struct {
 	dataAddr, adminAddr net.Addr
 
-	logger  *slog.Logger
+	appOptions
+	// started is the configuration that the process began with, and current the last that was loaded.
+	started   *configs.Config
+	current   atomic.Pointer[configs.Config]
+	reloading sync.Mutex
+
 	monitor *monitor.Monitor
 	limiter ratelimit.Limiter
 	gateway *gateway.Gateway
 	admin   *http.Server
 }
 
-// startApp opens both ports. observe, if not nil, also gets every record.
-func startApp(cfg *configs.Config, logger *slog.Logger, observe func(*tracing.Record)) (*app, error) {
-	a := &app{logger: logger}
-	err := a.startGateway(cfg, observe)
+type appOptions struct {
+	logger *slog.Logger
+	// file is where the configuration came from, if from a file.
+	file string
+	// observe, if not nil, also gets every record.
+	observe func(*tracing.Record)
+}
+
+// startApp opens both ports.
+func startApp(cfg *configs.Config, options appOptions) (*app, error) {
+	a := &app{appOptions: options, started: cfg}
+	a.current.Store(cfg)
+	err := a.startGateway(cfg)
 	if err == nil {
 		err = a.startAdmin(cfg)
 	}
@@ -54,7 +67,7 @@ func startApp(cfg *configs.Config, logger *slog.Logger, observe func(*tracing.Re
 	return a, nil
 }
 
-func (a *app) startGateway(cfg *configs.Config, observe func(*tracing.Record)) (err error) {
+func (a *app) startGateway(cfg *configs.Config) (err error) {
 	if a.monitor, err = monitor.New(cfg, a.logger); err != nil {
 		return err
 	}
@@ -62,8 +75,8 @@ func (a *app) startGateway(cfg *configs.Config, observe func(*tracing.Record)) (
 		return err
 	}
 	sink := a.monitor.Observe
-	if observe != nil {
-		sink = func(r *tracing.Record) { a.monitor.Observe(r); observe(r) }
+	if a.observe != nil {
+		sink = func(r *tracing.Record) { a.monitor.Observe(r); a.observe(r) }
 	}
 	a.gateway, err = gateway.New(cfg, gateway.Options{Limiter: a.limiter, Sampler: a.monitor.Sampler(), Sink: sink, Logger: a.logger})
 	return err
@@ -76,7 +89,9 @@ func (a *app) startAdmin(cfg *configs.Config) error {
 	}
 	a.adminAddr = listener.Addr()
 	a.admin = &http.Server{
-		Handler:           admin.New(admin.Options{Config: cfg.Admin, Monitor: a.monitor}),
+		Handler: admin.New(admin.Options{
+			Config: func() configs.Admin { return a.current.Load().Admin }, Monitor: a.monitor, Gateway: a.gateway, Reload: a.reload,
+		}),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(a.logger.Handler(), slog.LevelWarn),
@@ -89,17 +104,10 @@ func (a *app) startAdmin(cfg *configs.Config) error {
 	return nil
 }
 
-// run serves until ctx ends, and then stops cleanly.
-func (a *app) run(ctx context.Context) error {
-	<-ctx.Done()
-	a.stop()
-	return nil
-}
-
 // stop ends whatever has been started, in the order that loses nothing.
 func (a *app) stop() {
 	if a.gateway != nil {
-		drain, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		drain, cancel := context.WithTimeout(context.Background(), a.current.Load().DrainTimeout)
 		defer cancel()
 		a.gateway.Shutdown(drain)
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -56,6 +57,7 @@ type checkedTarget struct {
 	Upstream      string `json:"upstream"`
 	UpstreamModel string `json:"upstream_model"`
 	Weight        int    `json:"weight"`
+	Fallback      bool   `json:"fallback,omitempty"`
 	// URL is where a chat completion goes.
 	URL string `json:"url"`
 }
@@ -63,12 +65,12 @@ type checkedTarget struct {
 func listTargets(cfg *configs.Config) []checkedTarget {
 	var targets []checkedTarget
 	for _, model := range slices.Sorted(maps.Keys(cfg.Models)) {
-		for _, target := range cfg.Models[model].Targets {
+		for i, target := range slices.Concat(cfg.Models[model].Targets, cfg.Models[model].Fallbacks) {
 			if target.Model == "" {
 				target.Model = model
 			}
 			address := withoutSecrets(*cfg.Upstreams[target.Upstream].URL("chat/completions"))
-			targets = append(targets, checkedTarget{model, target.Upstream, target.Model, target.Weight, address})
+			targets = append(targets, checkedTarget{model, target.Upstream, target.Model, target.Weight, i >= len(cfg.Models[model].Targets), address})
 		}
 	}
 	return targets
@@ -97,7 +99,11 @@ func (r checkReport) print(out io.Writer, path string) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s is valid.\n\nMODEL\tUPSTREAM\tSENT AS\tWEIGHT\tURL\n", path)
 	for _, t := range r.Targets {
-		fmt.Fprintf(&text, "%s\t%s\t%s\t%d\t%s\n", t.Model, t.Upstream, t.UpstreamModel, t.Weight, t.URL)
+		weight := strconv.Itoa(t.Weight)
+		if t.Fallback && t.Weight > 0 {
+			weight = "fallback"
+		}
+		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\n", t.Model, t.Upstream, t.UpstreamModel, weight, t.URL)
 	}
 	if len(r.Connections) > 0 {
 		text.WriteString("\nCONNECTION\tADDRESS\tRESULT\n")

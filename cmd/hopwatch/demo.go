@@ -48,16 +48,10 @@ func runDemo(ctx context.Context, cmd *cobra.Command, options demo.Options) erro
 	}
 	defer show.Close()
 	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	gateway, err := startApp(show.Config(), logger, show.Observe)
+	gateway, err := startApp(show.Config(), appOptions{logger: logger, observe: show.Observe})
 	if err != nil {
 		return err
 	}
-	// The gateway outlives the traffic, which would otherwise fail as it stops.
-	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	shown := make(chan error, 1)
-	go func() {
-		defer stop()
-		shown <- show.Run(ctx, cmd.OutOrStdout(), gateway.dataAddr, gateway.adminAddr)
-	}()
-	return errors.Join(gateway.run(serving), <-shown)
+	defer gateway.stop() // After the traffic, which would otherwise fail.
+	return show.Run(ctx, cmd.OutOrStdout(), gateway.dataAddr, gateway.adminAddr)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"log/slog"
+	"os"
 	"os/signal"
 	"syscall"
 
@@ -37,10 +38,13 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 	}
 	signal.Ignore(syscall.SIGPIPE) // A log reader that goes away must not end the gateway.
 	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-	running, err := startApp(cfg, logger, nil)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	options := appOptions{logger: logger, file: flags.config}
+	running, err := startApp(cfg, options)
 	if errors.Is(err, errAdminPortTaken) && flags.config == "" {
 		cfg.Admin.Listen = "127.0.0.1:0" // With no file, there is nowhere to choose another.
-		running, err = startApp(cfg, logger, nil)
+		running, err = startApp(cfg, options)
 	}
 	if err != nil {
 		return err
@@ -50,7 +54,10 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 		scheme = "https://"
 	}
 	logger.Info("serving", "base_url", scheme+running.dataAddr.String()+"/v1", "admin", "http://"+running.adminAddr.String())
-	return running.run(cmd.Context())
+	running.reloadOn(cmd.Context(), hangups)
+	logger.Info("stopping once the requests in flight have finished; a second signal stops at once", "drain_timeout", running.current.Load().DrainTimeout)
+	running.stop()
+	return nil
 }
 
 func (f serveFlags) load() (*configs.Config, error) {

@@ -6,13 +6,18 @@ import (
 	"net/http"
 
 	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/gateway"
 	"github.com/hopwatch/hopwatch/internal/monitor"
 )
 
 // Options holds what the routes show and who may see it.
 type Options struct {
-	Config  configs.Admin
+	// Config returns the settings now in force.
+	Config  func() configs.Admin
 	Monitor *monitor.Monitor
+	Gateway *gateway.Gateway
+	// Reload applies the configuration file again, and returns the changed keys that need a restart.
+	Reload func() (needsRestart []string, err error)
 }
 
 // New returns the admin port's routes behind their guard.
@@ -25,8 +30,13 @@ func New(options Options) http.Handler {
 	readOnly("/metrics", options.Monitor.MetricsHandler())
 	readOnly("/api/requests", listRequests(options.Monitor.Recent()))
 	readOnly("/api/requests/{id}", showRequest(options.Monitor.Recent()))
+	readOnly("/api/upstreams", listUpstreams(options.Gateway))
+	mux.Handle("POST /api/reload", reloadWith(options.Reload))
+	mux.Handle("/api/reload", methodNotAllowed("POST"))
 	mux.HandleFunc("/", notFound)
-	return guard(string(options.Config.Token), mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		guard(string(options.Config().Token), mux).ServeHTTP(w, r)
+	})
 }
 
 func notFound(w http.ResponseWriter, _ *http.Request) {

@@ -25,7 +25,8 @@ func TestWhoIsAnswered(t *testing.T) {
 		{"", "GET", "http://[::1]:4101/metrics", "Accept", "*/*", 200, "hopwatch_build_info"},
 		{"", "GET", named + "/metrics", "Accept", "*/*", 403, `"foreign_host"`},
 		{"", "GET", local + "/metrics", "Origin", named, 403, `"foreign_origin"`},
-		{"", "POST", local + "/metrics", "Accept", "*/*", 405, `"method_not_allowed"`},
+		{"", "POST", local + "/api/reload", "Accept", "*/*", 403, `"read_only"`},
+		{"secret", "POST", local + "/metrics", "Authorization", "Bearer secret", 405, `"method_not_allowed"`},
 		{"", "GET", local + "/nothing", "Accept", "*/*", 404, `"not_found"`},
 		{"secret", "GET", named + "/metrics", "Authorization", "bearer secret", 200, "hopwatch_build_info"},
 		{"secret", "GET", local + "/metrics", "Authorization", "Bearer wrong", 401, `"invalid_admin_token"`},
@@ -33,7 +34,7 @@ func TestWhoIsAnswered(t *testing.T) {
 	} {
 		request, reply := httptest.NewRequest(c.method, c.url, nil), httptest.NewRecorder()
 		request.Header.Set(c.header, c.value)
-		New(Options{Config: configs.Admin{Token: configs.Secret(c.token)}, Monitor: views}).ServeHTTP(reply, request)
+		New(Options{Config: func() configs.Admin { return configs.Admin{Token: configs.Secret(c.token)} }, Monitor: views}).ServeHTTP(reply, request)
 		if reply.Code != c.status || !strings.Contains(reply.Body.String(), c.body) {
 			t.Errorf("%+v: got %d %.200s", c, reply.Code, reply.Body)
 		}

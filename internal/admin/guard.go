@@ -41,6 +41,8 @@ func requireLocal(next http.Handler) http.HandlerFunc {
 			writeError(w, http.StatusForbidden, "foreign_host", "With no admin.token, the admin port answers only as localhost or a loopback address. Use one, or set a token.")
 		case origin != "" && !strings.EqualFold(origin, "http://"+r.Host):
 			writeError(w, http.StatusForbidden, "foreign_origin", "With no admin.token, the admin port does not answer other sites' pages. Open it directly, or set a token.")
+		case r.Method != http.MethodGet && r.Method != http.MethodHead:
+			writeError(w, http.StatusForbidden, "read_only", "With no admin.token, the admin port is read-only. Set one to make changes through it.")
 		default:
 			next.ServeHTTP(w, r)
 		}

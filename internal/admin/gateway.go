@@ -1,0 +1,29 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/hopwatch/hopwatch/gateway"
+)
+
+func listUpstreams(g *gateway.Gateway) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, http.StatusOK, map[string][]gateway.UpstreamStatus{"upstreams": g.Upstreams()})
+	}
+}
+
+type reloadResult struct {
+	Reloaded     bool     `json:"reloaded"`
+	NeedsRestart []string `json:"needs_restart"`
+}
+
+func reloadWith(reload func() ([]string, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		needsRestart, err := reload()
+		if err != nil {
+			writeError(w, http.StatusBadRequest, "invalid_config", "The old configuration stays: "+err.Error())
+			return
+		}
+		writeJSON(w, http.StatusOK, reloadResult{Reloaded: true, NeedsRestart: needsRestart})
+	}
+}
