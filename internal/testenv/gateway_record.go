@@ -69,6 +69,7 @@ type Attempt struct {
 	Status   int     `json:"status"`
 	Outcome  string  `json:"outcome"`
 	Reused   bool    `json:"reused"`
+	Hedge    bool    `json:"hedge"`
 	MS       float64 `json:"ms"`
 }
 
