@@ -11,7 +11,7 @@ import (
 
 // The prefill is long so that the kill finds many requests still waiting for their first token.
 func BenchmarkOneOfThreeKilled(b *testing.B) {
-	const requests, perSecond, tokens, killAfter = 1200, 200, 20, 2 * time.Second
+	const requests, perSecond, tokens, killAfter = 2000, 400, 20, 2 * time.Second
 	for b.Loop() {
 		victim, first := startSimProcess(b)
 		_, second := startSimProcess(b)
