@@ -7,7 +7,7 @@ import (
 )
 
 func TestEachProvidersTimingsAreNormalised(t *testing.T) {
-	ms := func(n time.Duration) Duration { return Duration{n * time.Millisecond, true} }
+	ms := func(n int) Duration { return Duration{time.Duration(n) * time.Millisecond, true} }
 	split := Timings{Queue: ms(250), Prefill: ms(50), Decode: ms(700)}
 	withTotal := Timings{Queue: ms(250), Prefill: ms(50), Decode: ms(700), Total: ms(1000)}
 	const tensorRT = `server_queue;dur=250.000000, server_ttft;dur=300.000000, server_e2e;dur=1000.000000`
