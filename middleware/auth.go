@@ -3,22 +3,30 @@
 package middleware
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/hopwatch/hopwatch/configs"
 )
 
-// ErrInvalidKey is wrapped by every error of Authenticate. Their messages are
-// safe to show the caller, and never quote the credential.
-var ErrInvalidKey = errors.New("invalid API key")
+// Every error of Authenticate wraps one of these. The messages are safe to show
+// the caller, and never quote the credential.
+var (
+	ErrInvalidKey = errors.New("invalid API key")
+	// ErrKeysUnavailable says that the credential may be good, and cannot be judged yet.
+	ErrKeysUnavailable = errors.New("the key cannot be checked yet")
+)
 
 var (
 	errNoKey      = invalidKey(`none was sent; send it as "Authorization: Bearer KEY"`)
 	errUnknownKey = invalidKey("it is not one of this gateway's keys")
+	errOrphanKey  = invalidKey("its workload is no longer configured")
+	errNotLoaded  = fmt.Errorf("%w: the issued keys have not been loaded; retry shortly", ErrKeysUnavailable)
 )
 
 func invalidKey(cause string) error { return fmt.Errorf("%w: %s", ErrInvalidKey, cause) }
@@ -48,16 +56,35 @@ func matchesAny(patterns []string, name string) bool {
 
 type digest = [sha256.Size]byte
 
+// IssuedKeys holds the keys made at run time. Its methods answer from memory, and never wait.
+type IssuedKeys interface {
+	// Find looks up a key that is in force by its SHA-256.
+	Find(digest [32]byte) (id, workload string, found bool)
+	// Loaded reports whether a key that Find misses is known not to exist.
+	Loaded() bool
+}
+
+// AuthOptions is what an Authenticator takes besides the configuration. Any field may be nil.
+type AuthOptions struct {
+	Issued IssuedKeys
+	// Previous passes on the JWKS that it follows, and is left working.
+	Previous *Authenticator
+	Logger   *slog.Logger
+}
+
 // Authenticator knows the callers of one configuration. It is safe for concurrent use.
 type Authenticator struct {
 	everyone *Workload // set when keys are forwarded, not checked
 	// Looking up a hash takes no time that depends on how much of a key was right.
-	keys   map[digest]Caller
-	tokens *tokenVerifier // nil without issuers
+	keys      map[digest]Caller
+	issued    IssuedKeys // nil without a store
+	workloads map[string]*Workload
+	tokens    *tokenVerifier // nil without issuers
 }
 
-// NewAuthenticator compiles the keys and issuers of a loaded configuration.
-func NewAuthenticator(cfg *configs.Config) (*Authenticator, error) {
+// NewAuthenticator compiles the keys and issuers of a loaded configuration. It fetches
+// each JWKS in the background until Retire. If it fails, it has started nothing.
+func NewAuthenticator(cfg *configs.Config, options AuthOptions) (*Authenticator, error) {
 	workloads := map[string]*Workload{}
 	for name, config := range cfg.Workloads {
 		workloads[name] = &Workload{Name: name, Config: config}
@@ -72,13 +99,31 @@ func NewAuthenticator(cfg *configs.Config) (*Authenticator, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Authenticator{keys: keys}
+	a := &Authenticator{keys: keys, issued: options.Issued, workloads: workloads}
 	if len(cfg.JWT) > 0 {
 		if a.tokens, err = newTokenVerifier(cfg.JWT, workloads); err != nil {
 			return nil, err
 		}
+		a.tokens.follow(options.Previous.keySets(), cmp.Or(options.Logger, slog.Default()))
 	}
 	return a, nil
+}
+
+// Retire stops the background work that successor, which may be nil, does not share.
+// To discard an Authenticator that never took over, name its Previous as the successor.
+func (a *Authenticator) Retire(successor *Authenticator) {
+	for url, set := range a.keySets() {
+		if successor.keySets()[url] != set {
+			set.stop()
+		}
+	}
+}
+
+func (a *Authenticator) keySets() map[string]*keySet {
+	if a == nil || a.tokens == nil {
+		return nil
+	}
+	return a.tokens.sets
 }
 
 func indexKeys(workloads map[string]*Workload) (map[digest]Caller, error) {
@@ -102,7 +147,8 @@ func shortID(prefix, identity string) string {
 }
 
 // Authenticate names the caller who holds credential: a key or a JWT, without
-// "Bearer". It does not keep credential, and allocates nothing for a key.
+// "Bearer". It does not keep credential, and allocates nothing for a key. It waits
+// only to refetch a JWKS that lacks a token's key, which is rare and brief.
 func (a *Authenticator) Authenticate(credential []byte) (Caller, error) {
 	if a.everyone != nil {
 		return Caller{Workload: a.everyone}, nil
@@ -114,8 +160,25 @@ func (a *Authenticator) Authenticate(credential []byte) (Caller, error) {
 	if caller, known := a.keys[sum]; known {
 		return caller, nil
 	}
-	if a.tokens != nil && looksLikeToken(credential) {
+	// Asked first, so that a load that ends between the two cannot make a good key look bad.
+	loaded := a.issued == nil || a.issued.Loaded()
+	if a.issued != nil {
+		if id, workload, found := a.issued.Find(sum); found {
+			return a.holder(id, workload)
+		}
+	}
+	switch {
+	case a.tokens != nil && looksLikeToken(credential):
 		return a.tokens.authenticate(credential, sum)
+	case !loaded:
+		return Caller{}, errNotLoaded
 	}
 	return Caller{}, errUnknownKey
+}
+
+func (a *Authenticator) holder(id, workload string) (Caller, error) {
+	if a.workloads[workload] == nil {
+		return Caller{}, errOrphanKey
+	}
+	return Caller{Workload: a.workloads[workload], KeyID: id}, nil
 }

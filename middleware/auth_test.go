@@ -16,7 +16,7 @@ func authenticatorFor(t testing.TB, text string) *Authenticator {
 	if err != nil {
 		t.Fatal(err)
 	}
-	a, err := NewAuthenticator(cfg)
+	a, err := NewAuthenticator(cfg, AuthOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

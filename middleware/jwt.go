@@ -2,11 +2,14 @@ package middleware
 
 import (
 	"bytes"
+	"context"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/rsa"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -30,6 +33,8 @@ var (
 	errWrongAudience  = invalidKey("the token's audience (aud) is not this gateway")
 	errMissingClaim   = invalidKey("the token must have an expiry (exp) and an audience (aud)")
 	errWrongWorkload  = invalidKey("the token names no workload that its issuer may use")
+	errUnknownSigner  = invalidKey("the token's key (kid) is not in its issuer's JWKS")
+	errNoJWKS         = fmt.Errorf("%w: the JWKS of the token's issuer has not been fetched; retry shortly", ErrKeysUnavailable)
 )
 
 func looksLikeToken(credential []byte) bool { return bytes.Count(credential, []byte(".")) == 2 }
@@ -37,6 +42,7 @@ func looksLikeToken(credential []byte) bool { return bytes.Count(credential, []b
 // tokenVerifier checks JWTs, and remembers the good ones: a signature costs far more than a request.
 type tokenVerifier struct {
 	signers   map[string][]signer // by issuer; several while a key is rotated
+	sets      map[string]*keySet  // by URL
 	workloads map[string]*Workload
 	verified  *otter.Cache[digest, verifiedToken]
 }
@@ -44,13 +50,18 @@ type tokenVerifier struct {
 type verifiedToken struct {
 	caller Caller
 	expiry time.Time
+	// A token that a JWKS vouched for is checked again once the set holds other keys than these.
+	set  *keySet
+	keys *[]publishedKey
 }
 
-// signer is one key of an issuer.
+func (t verifiedToken) stale() bool { return t.set != nil && t.set.current.Load() != t.keys }
+
+// signer is one key of an issuer, or one JWKS.
 type signer struct {
 	config configs.Issuer
 	parser *jwt.Parser
-	key    jwt.VerificationKey
+	key    jwt.VerificationKey // nil for a JWKS
 }
 
 func newTokenVerifier(issuers []configs.Issuer, workloads map[string]*Workload) (*tokenVerifier, error) {
@@ -66,18 +77,38 @@ func newTokenVerifier(issuers []configs.Issuer, workloads map[string]*Workload) 
 	return &tokenVerifier{signers: signers, workloads: workloads, verified: verified}, err
 }
 
+// follow takes over the inherited sets that are still wanted, and starts the others.
+func (v *tokenVerifier) follow(inherited map[string]*keySet, logger *slog.Logger) {
+	v.sets = map[string]*keySet{}
+	for issuer, signers := range v.signers {
+		for _, s := range signers {
+			switch url := s.config.JWKSURL; {
+			case url == "" || v.sets[url] != nil:
+			case inherited[url] != nil:
+				v.sets[url] = inherited[url]
+			default:
+				fetch := func(ctx context.Context) ([]publishedKey, error) { return fetchJWKS(ctx, url) }
+				v.sets[url] = followKeys(fetch, logger.With("issuer", issuer))
+			}
+		}
+	}
+}
+
 func newSigner(issuer configs.Issuer) (signer, error) {
-	s := signer{config: issuer, key: []byte(issuer.Secret)}
-	algorithms := []string{"HS256", "HS384", "HS512"}
-	if issuer.Secret == "" {
+	s := signer{config: issuer}
+	options := []jwt.ParserOption{jwt.WithIssuer(issuer.Issuer), jwt.WithAudience(issuer.Audience), jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew)}
+	switch {
+	case issuer.JWKSURL != "": // Each of its keys has its own algorithms.
+	case issuer.Secret != "":
+		s.key, options = []byte(issuer.Secret), append(options, jwt.WithValidMethods([]string{"HS256", "HS384", "HS512"}))
+	default:
 		key, err := issuer.PublicKey()
 		if err != nil {
 			return signer{}, err
 		}
-		s.key, algorithms = key, algorithmsFor(key)
+		s.key, options = key, append(options, jwt.WithValidMethods(algorithmsFor(key)))
 	}
-	s.parser = jwt.NewParser(jwt.WithValidMethods(algorithms), jwt.WithIssuer(issuer.Issuer),
-		jwt.WithAudience(issuer.Audience), jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew))
+	s.parser = jwt.NewParser(options...)
 	return s, nil
 }
 
@@ -94,7 +125,7 @@ func algorithmsFor(key crypto.PublicKey) []string {
 
 func (v *tokenVerifier) authenticate(credential []byte, sum digest) (Caller, error) {
 	token, cached := v.verified.GetIfPresent(sum)
-	if !cached {
+	if !cached || token.stale() {
 		var err error
 		if token, err = v.verify(string(credential)); err != nil {
 			return Caller{}, err
@@ -108,33 +139,80 @@ func (v *tokenVerifier) authenticate(credential []byte, sum digest) (Caller, err
 	return token.caller, nil
 }
 
-// verify tries each key of the issuer that the token names. The refusal of a key
-// that did sign the token says more than that of one that did not.
+// verify checks a token against its issuer's keys, and once more if a JWKS that lacked its key could be fetched anew.
 func (v *tokenVerifier) verify(text string) (verifiedToken, error) {
-	unverified := jwt.MapClaims{}
-	if _, _, err := jwt.NewParser().ParseUnverified(text, unverified); err != nil {
+	claims := jwt.MapClaims{}
+	unverified, _, err := jwt.NewParser().ParseUnverified(text, claims)
+	if err != nil {
 		return verifiedToken{}, errMalformedToken
 	}
-	issuer, _ := unverified["iss"].(string)
+	issuer, _ := claims["iss"].(string)
 	if len(v.signers[issuer]) == 0 {
 		return verifiedToken{}, errUnknownIssuer
 	}
-	refusal := errBadSignature
-	for _, s := range v.signers[issuer] {
-		token, err := s.verify(text, v.workloads)
-		if err == nil {
-			return token, nil
+	token, lacking, err := v.tryEach(v.signers[issuer], unverified)
+	if slices.ContainsFunc(lacking, (*keySet).refetch) {
+		token, _, err = v.tryEach(v.signers[issuer], unverified)
+	}
+	return token, err
+}
+
+// tryEach returns, with a refusal, the sets that lack the token's key. The refusal of a
+// key that did sign the token says more than that of one that did not.
+func (v *tokenVerifier) tryEach(signers []signer, unverified *jwt.Token) (token verifiedToken, lacking []*keySet, refusal error) {
+	refusal = errBadSignature
+	for _, s := range signers {
+		var err error
+		set := v.sets[s.config.JWKSURL]
+		if set == nil {
+			token, err = s.verify(unverified.Raw, s.key, v.workloads)
+		} else {
+			token, err = s.verifyWithSet(unverified, set, v.workloads)
 		}
-		if !errors.Is(err, errBadSignature) {
+		switch {
+		case err == nil:
+			return token, nil, nil
+		case errors.Is(err, errUnknownSigner), errors.Is(err, errNoJWKS):
+			lacking = append(lacking, set)
+			if errors.Is(refusal, errBadSignature) || errors.Is(refusal, errUnknownSigner) {
+				refusal = err
+			}
+		case !errors.Is(err, errBadSignature):
 			refusal = err
+		}
+	}
+	return verifiedToken{}, lacking, refusal
+}
+
+// verifyWithSet tries the keys with the token's kid. Where either has none, they match.
+func (s signer) verifyWithSet(unverified *jwt.Token, set *keySet, workloads map[string]*Workload) (verifiedToken, error) {
+	keys := set.current.Load()
+	if keys == nil {
+		return verifiedToken{}, errNoJWKS
+	}
+	id, _ := unverified.Header["kid"].(string)
+	refusal := errUnknownSigner
+	for _, key := range *keys {
+		if id != "" && key.id != "" && key.id != id {
+			continue
+		}
+		if id != "" && key.id == id {
+			refusal = errBadSignature
+		}
+		if !slices.Contains(key.algorithms, unverified.Method.Alg()) {
+			continue
+		}
+		if token, err := s.verify(unverified.Raw, key.key, workloads); !errors.Is(err, errBadSignature) {
+			token.set, token.keys = set, keys
+			return token, err
 		}
 	}
 	return verifiedToken{}, refusal
 }
 
-func (s signer) verify(text string, workloads map[string]*Workload) (verifiedToken, error) {
+func (s signer) verify(text string, key jwt.VerificationKey, workloads map[string]*Workload) (verifiedToken, error) {
 	claims := jwt.MapClaims{}
-	if _, err := s.parser.ParseWithClaims(text, claims, func(*jwt.Token) (any, error) { return s.key, nil }); err != nil {
+	if _, err := s.parser.ParseWithClaims(text, claims, func(*jwt.Token) (any, error) { return key, nil }); err != nil {
 		return verifiedToken{}, explain(err)
 	}
 	name, _ := claims[s.config.WorkloadClaim].(string)

@@ -7,29 +7,41 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/hopwatch/hopwatch/configs"
 )
 
-// guard asks every request for the token or, if there is none, that it is local.
-func guard(token string, next http.Handler) http.Handler {
-	if token == "" {
+// guard asks every request for a token or, if there is none, that it is local.
+func guard(settings configs.Admin, next http.Handler) http.Handler {
+	if settings.Token == "" && settings.ViewerToken == "" {
 		return requireLocal(next)
 	}
-	return requireToken(token, next)
+	return requireToken(settings, next)
 }
 
-// requireToken compares digests, so that timing gives away not even the token's length.
-func requireToken(token string, next http.Handler) http.HandlerFunc {
-	want := sha256.Sum256([]byte(token))
+func requireToken(settings configs.Admin, next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		scheme, credential, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		got := sha256.Sum256([]byte(strings.TrimSpace(credential)))
-		if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+		switch admin, viewer := bears(r, settings.Token), bears(r, settings.ViewerToken); {
+		case admin, viewer && onlyReads(r):
+			next.ServeHTTP(w, r)
+		case viewer:
+			writeError(w, http.StatusForbidden, "read_only", "admin.viewer_token may only read. Send admin.token to make changes.")
+		default:
 			w.Header().Set("WWW-Authenticate", `Bearer realm="hopwatch admin"`)
-			writeError(w, http.StatusUnauthorized, "invalid_admin_token", "Send admin.token in the Authorization header, after the word Bearer.")
-			return
+			writeError(w, http.StatusUnauthorized, "invalid_admin_token", "Send admin.token, or admin.viewer_token to read, in the Authorization header, after the word Bearer.")
 		}
-		next.ServeHTTP(w, r)
 	}
+}
+
+// bears compares digests, so that timing gives away not even the token's length.
+func bears(r *http.Request, token configs.Secret) bool {
+	scheme, credential, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	got, want := sha256.Sum256([]byte(strings.TrimSpace(credential))), sha256.Sum256([]byte(token))
+	return token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+func onlyReads(r *http.Request) bool {
+	return r.Method == http.MethodGet || r.Method == http.MethodHead
 }
 
 // requireLocal keeps out web pages, which reach loopback through the operator's
@@ -41,7 +53,7 @@ func requireLocal(next http.Handler) http.HandlerFunc {
 			writeError(w, http.StatusForbidden, "foreign_host", "With no admin.token, the admin port answers only as localhost or a loopback address. Use one, or set a token.")
 		case origin != "" && !strings.EqualFold(origin, "http://"+r.Host):
 			writeError(w, http.StatusForbidden, "foreign_origin", "With no admin.token, the admin port does not answer other sites' pages. Open it directly, or set a token.")
-		case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		case !onlyReads(r):
 			writeError(w, http.StatusForbidden, "read_only", "With no admin.token, the admin port is read-only. Set one to make changes through it.")
 		default:
 			next.ServeHTTP(w, r)
