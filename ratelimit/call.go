@@ -4,6 +4,7 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
@@ -15,14 +16,17 @@ var syncSource string
 var syncScript = redis.NewScript(syncSource)
 
 // replyWidth is how many numbers sync.lua returns for each scope.
-const replyWidth = 5
+const replyWidth = 6
 
 // call is one run of sync.lua: all that one group has queued.
 type call struct {
 	accounts []*account
 	tickets  []*ticket
 	claimed  []*account // the accounts of each ticket's scopes, end to end
-	command  *redis.Cmd
+	// inspections and inspected are to Inspect what tickets and claimed are to Acquire.
+	inspections []*ticket
+	inspected   []*account
+	command     *redis.Cmd
 }
 
 func (c *call) keys() []string {
@@ -38,11 +42,7 @@ func (c *call) encode(sequence, nowMs int64) []byte {
 	out := make([]byte, 0, 32+64*len(c.accounts)+12*len(c.claimed))
 	out = appendNumbers(append(out, '['), sequence, nowMs)
 	for _, a := range c.accounts {
-		var claimed int64
-		if a.claimed {
-			claimed = 1
-		}
-		out = appendNumbers(out, a.limits.RPM, a.limits.TPM, a.limits.Concurrency, claimed, a.held,
+		out = appendNumbers(out, a.limits.RPM, a.limits.TPM, a.limits.Concurrency, int64(a.use), a.held, a.reserved,
 			a.unsent.requests, a.unsent.tokens, a.unsent.tokenFloor, cmp.Or(a.doubtedFrom, sequence))
 	}
 	claimed := c.claimed
@@ -83,7 +83,7 @@ func (c *call) read() error {
 		a.shared = counters{
 			requests: bucket{limit: row[0], spent: row[1]},
 			tokens:   bucket{limit: row[2], spent: row[3]},
-			slots:    row[4], slotLimit: a.limits.Concurrency,
+			slots:    row[4], slotLimit: a.limits.Concurrency, reserved: row[5],
 		}
 		a.confirm()
 	}
@@ -107,6 +107,7 @@ func (c *call) answer() (abandoned []*Lease) {
 			decision.Lease.inRedis = true
 			for _, a := range accounts {
 				a.held++
+				a.reserved += t.claim.Tokens
 			}
 		}
 		if !t.answer(decision) && decision.Lease != nil {
@@ -116,13 +117,27 @@ func (c *call) answer() (abandoned []*Lease) {
 	return abandoned
 }
 
-// fail sends the call's tickets away undecided. Its accounts wait for the next try.
-func (c *call) fail() {
-	for _, t := range c.tickets {
+// answerInspections shows each scope as it would stand under the limits asked about.
+func (c *call) answerInspections() {
+	accounts := c.inspected
+	for _, t := range c.inspections {
+		for i, scope := range t.claim.Scopes {
+			state := accounts[i].shared
+			state.setLimits(scope.Limits.bounded())
+			t.usages[i] = state.usage()
+		}
+		accounts = accounts[len(t.claim.Scopes):]
 		t.answer(Decision{})
 	}
-	for _, a := range c.accounts {
-		a.claimed = false
+}
+
+// fail sends the call's tickets away undecided. Its accounts wait for the next try.
+func (c *call) fail() {
+	for _, t := range slices.Concat(c.tickets, c.inspections) {
+		t.fail()
 	}
-	c.tickets, c.claimed = nil, nil
+	for _, a := range c.accounts {
+		a.use = min(a.use, reported)
+	}
+	*c = call{accounts: c.accounts}
 }

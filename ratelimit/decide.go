@@ -8,12 +8,28 @@ const slotRetry = time.Second
 type counters struct {
 	requests, tokens bucket
 	slots, slotLimit int64
+	reserved         int64 // tokens
+	// wholeTPM is the limit of which tokens is this replica's share, if it is one.
+	wholeTPM int64
 }
 
 func (c *counters) setLimits(limits Limits) {
 	c.requests.setLimit(limits.RPM)
 	c.tokens.setLimit(limits.TPM)
 	c.slotLimit = limits.Concurrency
+}
+
+// hold adds leases that each reserve this many tokens, or removes them if negative.
+func (c *counters) hold(leases, tokens int64) {
+	c.slots += leases
+	c.reserved += leases * tokens
+}
+
+func (c *counters) usage() Usage {
+	usage := Usage{ReservedTokens: c.reserved, Slots: c.slots}
+	c.requests.tighten(&usage.Requests)
+	c.tokens.tighten(&usage.Tokens)
+	return usage
 }
 
 // decide answers a claim, and charges it if it fits. The counters are those of
@@ -33,7 +49,7 @@ func decide(claim Claim, scopes []*counters) Decision {
 		if decision.Lease != nil {
 			scope.requests.charge(1)
 			scope.tokens.charge(claim.Tokens)
-			scope.slots++
+			scope.hold(1, claim.Tokens)
 		}
 		scope.requests.tighten(&decision.Requests)
 		scope.tokens.tighten(&decision.Tokens)
@@ -43,9 +59,8 @@ func decide(claim Claim, scopes []*counters) Decision {
 
 // object replaces worst with any limit of this scope that holds a claim back longer.
 func (c *counters) object(worst *Refusal, name string, claim Claim) {
-	tokens := claim.Tokens
-	if c.tokens.limit > 0 && tokens > c.tokens.limit {
-		*worst = Refusal{Scope: name, Kind: TPM, Limit: c.tokens.limit, TooLarge: true}
+	if tpm := max(c.tokens.limit, c.wholeTPM); tpm > 0 && claim.Tokens > tpm {
+		*worst = Refusal{Scope: name, Kind: TPM, Limit: tpm, TooLarge: true}
 	}
 	consider := func(kind Kind, limit int64, wait time.Duration) {
 		if wait > worst.RetryAfter {
@@ -59,7 +74,8 @@ func (c *counters) object(worst *Refusal, name string, claim Claim) {
 	if claim.RequestOnly {
 		return
 	}
-	consider(TPM, c.tokens.limit, c.tokens.wait(tokens))
+	// A claim larger than a share passes when the share is full, and leaves it in debt.
+	consider(TPM, c.tokens.limit, c.tokens.wait(min(claim.Tokens, c.tokens.limit)))
 	if c.slotLimit > 0 && c.slots >= c.slotLimit {
 		consider(Concurrency, c.slotLimit, slotRetry)
 	}

@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"cmp"
 	"maps"
 	"net/url"
 	"time"
@@ -24,18 +25,30 @@ type ledger struct {
 }
 
 type account struct {
-	key    string
-	limits Limits
-	held   int64 // slots
-	unsent unsent
+	key      string
+	id       scopeID
+	limits   Limits
+	held     int64 // slots
+	reserved int64 // tokens
+	unsent   unsent
 	// doubtedFrom is the first of the calls that failed since the last success,
 	// or 0. Any of them may have run, or may still run.
 	doubtedFrom int64
 
-	position int  // in its group's call, from 1; 0 if not in one
-	claimed  bool // by a ticket of that call
+	position int // in its group's call, from 1; 0 if not in one
+	use      use // that the call makes of it
 	shared   counters
 }
+
+// use is what a call does with an account. Each includes those before it, and
+// sync.lua knows them by number.
+type use int64
+
+const (
+	inspected use = iota // read
+	reported             // written, under the limits that Redis has
+	claimed              // moved to the account's limits
+)
 
 // unsent is any number of settlements folded into one, so that neither a call
 // nor an outage costs more for there being many.
@@ -49,12 +62,15 @@ type unsent struct {
 }
 
 // touch returns a scope's account, and puts it in its group's next call.
-func (l *ledger) touch(id scopeID) *account {
+func (l *ledger) touch(id scopeID, use use) *account {
 	a := l.accounts[id]
 	if a == nil {
-		a = &account{key: l.prefix + ":" + keyFormat + ":{" + url.PathEscape(id.group) + "}:" + id.name}
+		// An empty hash tag would count for none, and scatter the group over a cluster.
+		tag := cmp.Or(url.PathEscape(id.group), "%")
+		a = &account{id: id, key: l.prefix + ":" + keyFormat + ":{" + tag + "}:" + id.name}
 		l.accounts[id] = a
 	}
+	a.use = max(a.use, use)
 	if a.position == 0 {
 		c := l.call(id.group)
 		c.accounts = append(c.accounts, a)
@@ -74,21 +90,29 @@ func (l *ledger) call(group string) *call {
 
 func (l *ledger) admit(t *ticket) {
 	c := l.call(t.claim.Group)
+	if t.usages != nil {
+		c.inspections = append(c.inspections, t)
+		for _, scope := range t.claim.Scopes {
+			c.inspected = append(c.inspected, l.touch(scopeID{t.claim.Group, scope.Name}, inspected))
+		}
+		return
+	}
 	c.tickets = append(c.tickets, t)
 	for _, scope := range t.claim.Scopes {
-		a := l.touch(scopeID{t.claim.Group, scope.Name})
-		a.limits, a.claimed = scope.Limits.bounded(), true
+		a := l.touch(scopeID{t.claim.Group, scope.Name}, claimed)
+		a.limits = scope.Limits.bounded()
 		c.claimed = append(c.claimed, a)
 	}
 }
 
-// settle books the end of a lease, and a change to its count of requests.
-func (l *ledger) settle(s settlement, requests int64) {
+// settle books the end of a lease.
+func (l *ledger) settle(s settlement) {
 	for _, scope := range s.lease.claim.Scopes {
-		a := l.touch(scopeID{s.lease.claim.Group, scope.Name})
-		owed := s.lease.owed(scope, s.usedTokens)
+		a := l.touch(scopeID{s.lease.claim.Group, scope.Name}, reported)
+		owed := s.tokensOwed(scope)
 		a.held--
-		a.unsent.requests += requests
+		a.reserved -= s.lease.claim.Tokens
+		a.unsent.requests += s.requestsOwed(scope)
 		a.unsent.tokens += owed
 		a.unsent.tokenFloor = max(a.unsent.tokenFloor+owed, 0)
 	}
@@ -98,7 +122,7 @@ func (l *ledger) settle(s settlement, requests int64) {
 func (l *ledger) renew() {
 	maps.DeleteFunc(l.accounts, func(id scopeID, a *account) bool {
 		if a.held > 0 {
-			l.touch(id)
+			l.touch(id, reported)
 		}
 		return a.position == 0
 	})
@@ -106,7 +130,7 @@ func (l *ledger) renew() {
 
 // confirm notes that Redis has all that the account had to say.
 func (a *account) confirm() {
-	a.unsent, a.doubtedFrom, a.position, a.claimed = unsent{}, 0, 0, false
+	a.unsent, a.doubtedFrom, a.position, a.use = unsent{}, 0, 0, inspected
 }
 
 // doubt notes that a call which carried the account failed.

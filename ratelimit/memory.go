@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,6 +18,8 @@ type Memory struct {
 	nowMs  func() int64
 	seed   maphash.Seed
 	shards [shardCount]shard
+	// replicas divides every limit when this stands in for Redis.
+	replicas atomic.Int64
 }
 
 // shard holds whole groups, so one lock covers a claim.
@@ -30,6 +33,7 @@ type shard struct {
 type memoryScope struct {
 	counters
 	refilledMs int64
+	known      spending
 }
 
 // NewMemory returns a limiter with every bucket full.
@@ -51,7 +55,7 @@ func (m *Memory) Acquire(claim Claim) (Decision, error) {
 	s.claimed = s.claimed[:0]
 	for _, scope := range claim.Scopes {
 		state := s.scope(scopeID{claim.Group, scope.Name}, now)
-		state.setLimits(scope.Limits.bounded())
+		state.takeShare(scope.Limits.bounded(), m.replicas.Load())
 		s.claimed = append(s.claimed, &state.counters)
 	}
 	return decide(claim.bounded(), s.claimed), nil
@@ -59,17 +63,55 @@ func (m *Memory) Acquire(claim Claim) (Decision, error) {
 
 // Settle implements Limiter.
 func (m *Memory) Settle(lease *Lease, usedTokens int64) {
-	if !lease.end() {
-		return
+	if lease.end() {
+		m.settle(settlement{lease: lease, usedTokens: usedTokens})
 	}
-	s, now := m.shard(lease.claim.Group), m.nowMs()
+}
+
+// Cancel implements Limiter.
+func (m *Memory) Cancel(lease *Lease) {
+	if lease.end() {
+		m.settle(settlement{lease: lease, canceled: true})
+	}
+}
+
+func (m *Memory) settle(s settlement) {
+	m.update(s.lease.claim, func(scope Scope, state *memoryScope) {
+		if s.lease.inRedis { // its reservation is part of what was last known
+			state.takeShare(scope.Limits.bounded(), m.replicas.Load())
+		}
+		state.requests.charge(s.requestsOwed(scope))
+		state.tokens.charge(s.tokensOwed(scope))
+		state.hold(-1, s.lease.claim.Tokens)
+	})
+}
+
+// update changes each of a claim's scopes under one lock.
+func (m *Memory) update(claim Claim, change func(Scope, *memoryScope)) {
+	s, now := m.shard(claim.Group), m.nowMs()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, scope := range lease.claim.Scopes {
-		state := s.scope(scopeID{lease.claim.Group, scope.Name}, now)
-		state.tokens.charge(lease.owed(scope, usedTokens))
-		state.slots--
+	for _, scope := range claim.Scopes {
+		change(scope, s.scope(scopeID{claim.Group, scope.Name}, now))
 	}
+}
+
+// Inspect implements Limiter. It never fails.
+func (m *Memory) Inspect(group string, scopes []Scope) ([]Usage, error) {
+	s, now := m.shard(group), m.nowMs()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	usages := make([]Usage, len(scopes))
+	for i, scope := range scopes {
+		var state memoryScope
+		if kept := s.scopes[scopeID{group, scope.Name}]; kept != nil {
+			state = *kept
+		}
+		state.refill(now)
+		state.takeShare(scope.Limits.bounded(), m.replicas.Load())
+		usages[i] = state.usage()
+	}
+	return usages, nil
 }
 
 // Close implements Limiter. There is nothing to send.
@@ -98,7 +140,8 @@ func (s *shard) sweep(now int64) {
 	s.sweptMs = now
 	maps.DeleteFunc(s.scopes, func(_ scopeID, state *memoryScope) bool {
 		state.refill(now)
-		return state.slots == 0 && state.requests.spent == 0 && state.tokens.spent == 0
+		return state.slots == 0 && state.requests.spent == 0 && state.tokens.spent == 0 &&
+			state.known.requests.spent == 0 && state.known.tokens.spent == 0
 	})
 }
 
@@ -106,6 +149,8 @@ func (s *memoryScope) refill(now int64) {
 	if now > s.refilledMs {
 		s.requests.refill(now - s.refilledMs)
 		s.tokens.refill(now - s.refilledMs)
+		s.known.requests.refill(now - s.refilledMs)
+		s.known.tokens.refill(now - s.refilledMs)
 		s.refilledMs = now
 	}
 }

@@ -20,11 +20,6 @@ type work struct {
 	settlements []settlement
 }
 
-type settlement struct {
-	lease      *Lease
-	usedTokens int64
-}
-
 func newQueue() *queue { return &queue{wake: make(chan struct{}, 1)} }
 
 // admit reports false if the queue is closed.
@@ -72,10 +67,12 @@ func (q *queue) close() {
 	q.closed = true
 }
 
-// ticket is a request waiting for its decision.
+// ticket is a request waiting for its decision, or an inspection for its usages.
 type ticket struct {
 	claim    Claim
+	usages   []Usage // to be filled in; nil for a request
 	decision Decision
+	failed   bool
 	// over is set by whoever is first: the sender answering or the caller giving up.
 	over     atomic.Bool
 	answered chan struct{}
@@ -86,9 +83,9 @@ var tickets = sync.Pool{New: func() any {
 	return &ticket{answered: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
 }}
 
-func newTicket(claim Claim) *ticket {
+func newTicket(claim Claim, usages []Usage) *ticket {
 	t := tickets.Get().(*ticket)
-	t.claim = claim
+	t.claim, t.usages = claim, usages
 	t.over.Store(false)
 	return t
 }
@@ -116,21 +113,26 @@ func (t *ticket) wait(timeout time.Duration) bool {
 	return true
 }
 
-// answer reports false if the caller has given up. A zero Decision says that
-// Redis failed. The sender must not touch the ticket afterwards.
-func (t *ticket) answer(decision Decision) bool {
+// answer reports false if the caller has given up. The sender must not touch
+// the ticket afterwards.
+func (t *ticket) answer(decision Decision) bool { return t.finish(decision, false) }
+
+// fail is the answer when Redis gave none.
+func (t *ticket) fail() { t.finish(Decision{}, true) }
+
+func (t *ticket) finish(decision Decision, failed bool) bool {
 	if t.over.Swap(true) {
 		return false
 	}
-	t.decision = decision
+	t.decision, t.failed = decision, failed
 	t.answered <- struct{}{}
 	return true
 }
 
-// redeem returns an answered ticket's decision and recycles the ticket.
-func (t *ticket) redeem() Decision {
-	decision := t.decision
-	t.claim, t.decision = Claim{}, Decision{}
+// redeem returns a finished ticket's decision, or false if it failed, and recycles the ticket.
+func (t *ticket) redeem() (Decision, bool) {
+	decision, ok := t.decision, !t.failed
+	t.claim, t.usages, t.decision = Claim{}, nil, Decision{}
 	tickets.Put(t)
-	return decision
+	return decision, ok
 }

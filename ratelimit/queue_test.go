@@ -19,7 +19,7 @@ func TestACallerWaitsForTheTimeoutAndNoLonger(t *testing.T) {
 }
 
 func TestAStallOfOurOwnIsNotATimeout(t *testing.T) {
-	waiting := newTicket(Claim{})
+	waiting := newTicket(Claim{}, nil)
 	stall := exec.Command("sh", "-c", "kill -STOP $PPID; sleep 2.2; kill -CONT $PPID")
 	stalled := make(chan error)
 	go func() {

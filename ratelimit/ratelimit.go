@@ -20,6 +20,12 @@ type Limiter interface {
 	// between the tokens reserved and used. It never waits on the network.
 	// A nil or already settled lease is ignored.
 	Settle(lease *Lease, usedTokens int64)
+	// Cancel ends a lease as if it had never been admitted: it gives back the
+	// request too. Otherwise it is like Settle.
+	Cancel(lease *Lease)
+	// Inspect returns the usage of each of a group's scopes, in order, and
+	// changes nothing.
+	Inspect(group string, scopes []Scope) ([]Usage, error)
 	// Close sends any settlements that are still queued.
 	Close() error
 }
@@ -40,7 +46,8 @@ type Scope struct {
 // Claim asks for one request, one slot and some tokens from each of its scopes.
 type Claim struct {
 	// Group holds the scopes that can be claimed together: the same name in
-	// another group is another scope. It is the Redis hash tag.
+	// another group is another scope. It is the Redis hash tag. The group
+	// "hopwatch:replicas" is reserved.
 	Group string
 	// Scopes have distinct names. The limiter keeps the slice, so it must not
 	// be changed afterwards; claims may share it.
@@ -63,6 +70,13 @@ type Quota struct {
 	Limit, Remaining int64
 	// Reset is the time until the bucket is full again.
 	Reset time.Duration
+}
+
+// Usage is the state of a scope.
+type Usage struct {
+	Requests, Tokens Quota
+	// ReservedTokens and Slots are what open leases hold, on all replicas.
+	ReservedTokens, Slots int64
 }
 
 // Refusal names the limit that holds a claim back longest.
@@ -106,15 +120,30 @@ func (l *Lease) end() bool {
 	return l != nil && !l.settled.Swap(true)
 }
 
-// owed returns the tokens that one of the lease's scopes is still due, which is
+// settlement is how a lease ended.
+type settlement struct {
+	lease      *Lease
+	usedTokens int64
+	canceled   bool
+}
+
+// requestsOwed returns -1 if one of the lease's scopes is to give its request back.
+func (s settlement) requestsOwed(scope Scope) int64 {
+	if s.canceled && scope.Limits.RPM > 0 {
+		return -1
+	}
+	return 0
+}
+
+// tokensOwed returns what one of the lease's scopes is still due, which is
 // negative for a refund. The cap keeps one absurd usage report from locking a
 // workload out for good.
-func (l *Lease) owed(scope Scope, usedTokens int64) int64 {
+func (s settlement) tokensOwed(scope Scope) int64 {
 	tpm := scope.Limits.bounded().TPM
 	if tpm == 0 {
 		return 0
 	}
-	return min(max(usedTokens, 0), tpm*maxChargeMinutes, maxSpent) - l.claim.Tokens
+	return min(max(s.usedTokens, 0), tpm*maxChargeMinutes, maxSpent) - s.lease.claim.Tokens
 }
 
 func (l Limits) bounded() Limits {

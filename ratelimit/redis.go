@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +17,7 @@ type Policy string
 
 // The policies.
 const (
-	Local Policy = "local" // apply the limits within this process
+	Local Policy = "local" // apply this replica's share of each limit
 	Deny  Policy = "deny"  // fail with ErrUnavailable
 	Allow Policy = "allow" // admit without limits
 )
@@ -68,7 +69,7 @@ func newRedis(client redis.UniversalClient, options RedisOptions) *Redis {
 		queue:   newQueue(),
 	}
 	r.breaker = &breaker{logger: cmp.Or(options.Logger, slog.Default()), policy: r.policy}
-	r.sender = newSender(client, cmp.Or(options.Prefix, "hopwatch"), r.timeout, r.queue, r.breaker)
+	r.sender = newSender(client, cmp.Or(options.Prefix, "hopwatch"), r.timeout, r.queue, r.breaker, r.local)
 	r.stop = sync.OnceValue(r.sender.stop)
 	return r
 }
@@ -79,7 +80,10 @@ func (r *Redis) Acquire(claim Claim) (Decision, error) {
 		return Decision{Lease: &Lease{}}, nil
 	}
 	if !r.Degraded() {
-		if decision, ok := r.ask(claim.bounded()); ok {
+		if decision, ok := r.ask(claim.bounded(), nil); ok {
+			if decision.Lease != nil {
+				r.local.hold(decision.Lease, 1)
+			}
 			return decision, nil
 		}
 	}
@@ -94,9 +98,10 @@ func (r *Redis) Acquire(claim Claim) (Decision, error) {
 	}
 }
 
-// ask reports false if Redis did not decide the claim.
-func (r *Redis) ask(claim Claim) (Decision, bool) {
-	t := newTicket(claim)
+// ask reports false if Redis did not answer. Given usages, it fills them in
+// instead of making the claim.
+func (r *Redis) ask(claim Claim, usages []Usage) (Decision, bool) {
+	t := newTicket(claim, usages)
 	if !r.queue.admit(t) {
 		return Decision{}, false
 	}
@@ -105,18 +110,43 @@ func (r *Redis) ask(claim Claim) (Decision, bool) {
 		r.queue.signal()
 		return Decision{}, false
 	}
-	decision := t.redeem()
-	return decision, decision != Decision{}
+	return t.redeem()
 }
 
 // Settle implements Limiter. Redis applies the settlement before any later
 // Acquire on this limiter.
 func (r *Redis) Settle(lease *Lease, usedTokens int64) {
-	if lease == nil || !lease.inRedis {
-		r.local.Settle(lease, usedTokens)
-	} else if lease.end() {
-		r.queue.settle(settlement{lease, usedTokens})
+	r.end(settlement{lease: lease, usedTokens: usedTokens})
+}
+
+// Cancel implements Limiter.
+func (r *Redis) Cancel(lease *Lease) { r.end(settlement{lease: lease, canceled: true}) }
+
+func (r *Redis) end(s settlement) {
+	if !s.lease.end() {
+		return
 	}
+	if s.lease.inRedis && !r.Degraded() {
+		r.local.hold(s.lease, -1)
+	} else {
+		r.local.settle(s)
+	}
+	if s.lease.inRedis {
+		r.queue.settle(s)
+	}
+}
+
+// Inspect implements Limiter. It never fails: while Redis does, it describes
+// this replica's share.
+func (r *Redis) Inspect(group string, scopes []Scope) ([]Usage, error) {
+	if len(scopes) > 0 && !r.Degraded() {
+		// The sender may still be reading the scopes after a timeout.
+		claim, usages := Claim{Group: group, Scopes: slices.Clone(scopes)}, make([]Usage, len(scopes))
+		if _, ok := r.ask(claim, usages); ok {
+			return usages, nil
+		}
+	}
+	return r.local.Inspect(group, scopes)
 }
 
 // Degraded reports whether Redis is failing, so that OnFailure decides requests.

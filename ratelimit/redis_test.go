@@ -148,7 +148,7 @@ func TestCallsThatTimedOutAndRanLaterAreChargedOnce(t *testing.T) {
 
 func TestARepeatedOrOvertakenCallChangesNothing(t *testing.T) {
 	l, claim := redisAt(t, testenv.StartRedis(t).URL(), &clock{}, RedisOptions{}), claimOf(Limits{TPM: 1000}, 0)
-	a := &account{key: "hopwatch:v1:{team}:app", limits: claim.Scopes[0].Limits, unsent: unsent{tokens: 100}}
+	a := &account{key: "hopwatch:v1:{team}:app", limits: claim.Scopes[0].Limits, use: reported, unsent: unsent{tokens: 100}}
 	run := func(sequence int64) error {
 		c := call{accounts: []*account{a}}
 		return syncScript.Run(t.Context(), l.sender.client, c.keys(), "replica:other", c.encode(sequence, l.sender.nowMs())).Err()

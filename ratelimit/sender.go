@@ -6,15 +6,17 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
 const (
-	renewEvery = 5 * time.Second
-	probeEvery = 100 * time.Millisecond
+	renewEvery     = 5 * time.Second
+	heartbeatEvery = time.Second
+	// evalShaRest is how long EVAL stands in after EVALSHA failed where EVAL passed.
+	evalShaRest = time.Minute
+	probeEvery  = 100 * time.Millisecond
 	// minCallTimeout lets a call outlast its callers' patience: a handshake can
 	// finish, and a short pause in Redis does not cost the connection.
 	minCallTimeout = time.Second
@@ -28,21 +30,22 @@ type sender struct {
 	timeout time.Duration
 	queue   *queue
 	breaker *breaker
+	local   *Memory
 	// nowMs returns 0 for Redis's own clock.
 	nowMs      func() int64
 	renewEvery time.Duration
 	stopping   chan struct{}
 	stopped    chan error
 
-	ledger    ledger
-	work      work
-	sequence  int64
-	noEvalSha bool
+	ledger          ledger
+	work            work
+	sequence        int64
+	evalShaFailedAt time.Time
 }
 
-func newSender(client redis.UniversalClient, prefix string, timeout time.Duration, q *queue, b *breaker) *sender {
+func newSender(client redis.UniversalClient, prefix string, timeout time.Duration, q *queue, b *breaker, local *Memory) *sender {
 	return &sender{
-		client: client, replica: "replica:" + rand.Text()[:16], timeout: timeout, queue: q, breaker: b,
+		client: client, replica: "replica:" + rand.Text()[:16], timeout: timeout, queue: q, breaker: b, local: local,
 		nowMs: func() int64 { return 0 }, renewEvery: renewEvery,
 		stopping: make(chan struct{}), stopped: make(chan error, 1),
 		ledger: ledger{prefix: prefix, accounts: map[scopeID]*account{}, calls: map[string]*call{}},
@@ -52,7 +55,9 @@ func newSender(client redis.UniversalClient, prefix string, timeout time.Duratio
 func (s *sender) run() {
 	renewal := time.NewTicker(s.renewEvery)
 	defer renewal.Stop()
-	s.probe() // connect before the first request has to
+	heartbeat := time.NewTicker(heartbeatEvery)
+	defer heartbeat.Stop()
+	s.beat() // connect before the first request has to
 	for {
 		wake, retry := s.queue.wake, (<-chan time.Time)(nil)
 		if err := s.round(); err != nil {
@@ -66,6 +71,8 @@ func (s *sender) run() {
 		case <-retry:
 		case <-renewal.C:
 			s.ledger.renew()
+		case <-heartbeat.C:
+			s.beat()
 		case <-s.stopping:
 			s.stopped <- s.flush()
 			return
@@ -82,19 +89,25 @@ func (s *sender) stop() error {
 // flush sends what is left. It loops because a round can leave abandoned leases to undo.
 func (s *sender) flush() error {
 	s.collect()
-	delete(s.ledger.calls, probeGroup)
+	delete(s.ledger.calls, replicasScope.group)
+	delete(s.ledger.accounts, replicasScope)
 	for len(s.ledger.calls) > 0 {
 		if err := s.deliver(); err != nil {
 			return fmt.Errorf("sending the last settlements to Redis: %w", err)
 		}
 	}
+	if !s.breaker.open.Load() {
+		s.ledger.touch(replicasScope, reported) // with no slot held
+		_ = s.send(true)                        // unheard, the heartbeat expires
+	}
 	return nil
 }
 
-// probeGroup stands in the ledger for a call with no scopes.
-const probeGroup = "\x00probe"
+// replicasScope counts the live replicas: each holds one slot in it.
+var replicasScope = scopeID{"hopwatch:replicas", "live"}
 
-func (s *sender) probe() { s.ledger.call(probeGroup) }
+// beat is also the probe in an outage: it writes, so a demoted master fails it.
+func (s *sender) beat() { s.ledger.touch(replicasScope, reported).held = 1 }
 
 // round sends all that has queued. One that is quick enough ends an outage.
 func (s *sender) round() error {
@@ -103,7 +116,7 @@ func (s *sender) round() error {
 		if !s.breaker.open.Load() {
 			return nil
 		}
-		s.probe()
+		s.beat()
 	}
 	start := time.Now()
 	err := s.deliver()
@@ -116,7 +129,7 @@ func (s *sender) round() error {
 func (s *sender) collect() {
 	s.work = s.queue.take(s.work)
 	for _, settled := range s.work.settlements {
-		s.ledger.settle(settled, 0)
+		s.ledger.settle(settled)
 	}
 	for _, t := range s.work.tickets {
 		if !t.over.Load() {
@@ -128,10 +141,14 @@ func (s *sender) collect() {
 // deliver makes the ledger's calls and answers every ticket. Its second try
 // covers a stale connection and a Redis that lacks the script, which EVAL loads.
 func (s *sender) deliver() error {
-	err := s.send(s.noEvalSha)
+	withSource := time.Since(s.evalShaFailedAt) < evalShaRest
+	err := s.send(withSource)
 	if err != nil && (!os.IsTimeout(err) || !s.breaker.open.Load()) {
-		s.noEvalSha = s.noEvalSha || strings.Contains(strings.ToLower(err.Error()), "evalsha")
-		err = s.send(true)
+		// Proxies refuse a command in many ways, and some just hang up.
+		suspect := !withSource && !redis.HasErrorPrefix(err, "NOSCRIPT")
+		if err = s.send(true); err == nil && suspect {
+			s.evalShaFailedAt = time.Now()
+		}
 	}
 	if err != nil {
 		s.breaker.trip(err)
@@ -167,6 +184,8 @@ func (s *sender) receive(failure error) error {
 		if err == nil {
 			delete(s.ledger.calls, group)
 			abandoned = append(abandoned, c.answer()...)
+			c.answerInspections()
+			s.local.learn(group, c.accounts)
 			continue
 		}
 		if failure == nil {
@@ -177,7 +196,7 @@ func (s *sender) receive(failure error) error {
 		}
 	}
 	for _, lease := range abandoned {
-		s.ledger.settle(settlement{lease: lease}, -1)
+		s.ledger.settle(settlement{lease: lease, canceled: true})
 	}
 	return failure
 }

@@ -4,15 +4,19 @@
 -- ARGV[1]  the replica's field in those hashes
 -- ARGV[2]  a flat JSON array of integers:
 --            the call's sequence number; the time in ms, or 0 for Redis's own
---            for each scope, the nine values that load() names
+--            for each scope, the ten values that load() names
 --            for each claim, its tokens (-1 if only rpm may refuse it), its count of scopes, and their positions in KEYS
 --
 -- Returns, for each scope as the first claim found it: rpm, requests spent, tpm,
--- tokens spent and slots taken. The caller works out each decision from those,
--- so the arithmetic here must be exactly that of bucket.go and decide.go.
+-- tokens spent, slots taken and tokens reserved. The caller works out each decision
+-- from those, so the arithmetic here must be exactly that of bucket.go and decide.go.
+--
+-- Another version may share these hashes. Fields that this one does not know are
+-- left alone, and values after those that it knows are ignored.
 
 local PARTS, MAX_SPENT = 60000, 6e15
 local LEASE_MS, REMEMBER_MS = 30000, 120000
+local INSPECTED, CLAIMED = 0, 2
 
 local min, max, tonumber = math.min, math.max, tonumber
 local replica, input = ARGV[1], cjson.decode(ARGV[2])
@@ -22,31 +26,35 @@ if now == 0 then
   now = time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
--- Returns a scope's fields, the slots that other live replicas hold in it, and
--- the fields of replicas long gone.
+local function number(field)
+  return field and (tonumber(field) or tonumber(string.match(field, '^%d+')))
+end
+
+-- Returns a scope's fields, the slots and tokens that other live replicas hold
+-- in it, and the fields of replicas long gone.
 local function read(key)
-  local flat, fields, slots, gone = redis.call('HGETALL', key), {}, 0, {}
+  local flat, fields, slots, tokens, gone = redis.call('HGETALL', key), {}, 0, 0, {}
   for i = 1, #flat, 2 do
     local name, value = flat[i], flat[i + 1]
     fields[name] = value
     if name ~= replica and string.find(name, '^replica:') then
-      local seen, held = string.match(value, '^(%d+) (%d+)')
-      if now - seen < LEASE_MS then
-        slots = slots + held
-      elseif now - seen > REMEMBER_MS then
+      local seen, held, reserved = string.match(value, '^(%d+) (%d+) %S+ %S+ %S+ ?(%d*)')
+      if seen and now - seen < LEASE_MS then
+        slots, tokens = slots + held, tokens + (tonumber(reserved) or 0)
+      elseif seen and now - seen > REMEMBER_MS then
         gone[#gone + 1] = name
       end
     end
   end
-  return fields, slots, gone
+  return fields, slots, tokens, gone
 end
 
 -- Refills a bucket, applies settlements, and moves it to a new limit if claimed.
-local function advance(spent, limit, elapsed, change, floor, claimed, newLimit)
-  spent, limit = tonumber(spent) or 0, tonumber(limit) or newLimit
+local function advance(spent, limit, elapsed, change, floor, use, newLimit)
+  spent, limit = number(spent) or 0, number(limit) or newLimit
   spent = max(spent - elapsed * limit, 0)
   spent = limit > 0 and min(max(spent + change * PARTS, floor * PARTS), MAX_SPENT) or 0
-  if claimed == 0 then
+  if use ~= CLAIMED then
     return spent, limit
   end
   return newLimit < limit and min(spent, newLimit * PARTS) or spent, newLimit
@@ -54,8 +62,8 @@ end
 
 -- Returns a scope ready for claims, or nil if this call has been overtaken.
 local function load(key, at)
-  local rpm, tpm, concurrency, claimed, held, requests, tokens, tokenFloor, doubtedFrom = unpack(input, at, at + 8)
-  local fields, others, gone = read(key)
+  local rpm, tpm, concurrency, use, held, reserved, requests, tokens, tokenFloor, doubtedFrom = unpack(input, at, at + 9)
+  local fields, others, othersReserved, gone = read(key)
 
   -- A call whose reply never arrived is undone: its callers went elsewhere, and
   -- its settlements are in this call again.
@@ -70,13 +78,14 @@ local function load(key, at)
     end
   end
 
-  local elapsed = max(now - (fields.at or now), 0)
+  local elapsed = max(now - (number(fields.at) or now), 0)
   local requestsSpent, tokensSpent
-  requestsSpent, rpm = advance(fields.requests, fields.rpm, elapsed, requests - undoRequests, 0, claimed, rpm)
-  tokensSpent, tpm = advance(fields.tokens, fields.tpm, elapsed, tokens - undoTokens, tokenFloor, claimed, tpm)
+  requestsSpent, rpm = advance(fields.requests, fields.rpm, elapsed, requests - undoRequests, 0, use, rpm)
+  tokensSpent, tpm = advance(fields.tokens, fields.tpm, elapsed, tokens - undoTokens, tokenFloor, use, tpm)
   return {
     rpm = rpm, tpm = tpm, concurrency = concurrency, requests = requestsSpent, tokens = tokensSpent,
     held = held, others = others, gone = gone, chargedRequests = requests, chargedTokens = tokens,
+    use = use, reserved = reserved, othersReserved = othersReserved,
   }
 end
 
@@ -87,7 +96,7 @@ local function fits(scope, tokens)
 end
 
 local function charge(scope, tokens)
-  scope.held = scope.held + 1
+  scope.held, scope.reserved = scope.held + 1, scope.reserved + tokens
   if scope.rpm > 0 then
     scope.requests, scope.chargedRequests = scope.requests + PARTS, scope.chargedRequests + 1
   end
@@ -104,7 +113,8 @@ local function save(key, scope)
   redis.call('HSET', key, 'at', digits(now),
     'rpm', digits(scope.rpm), 'requests', digits(scope.requests),
     'tpm', digits(scope.tpm), 'tokens', digits(scope.tokens),
-    replica, string.format('%d %d %d %d %d', now, scope.held, sequence, scope.chargedRequests, scope.chargedTokens))
+    replica, string.format('%d %d %d %d %d %d',
+      now, scope.held, sequence, scope.chargedRequests, scope.chargedTokens, scope.reserved))
   for _, name in ipairs(scope.gone) do
     redis.call('HDEL', key, name)
   end
@@ -118,11 +128,11 @@ for i, key in ipairs(KEYS) do
   if not scope then
     return redis.error_reply('ERR this call was repeated or overtaken')
   end
-  scopes[i], at = scope, at + 9
+  scopes[i], at = scope, at + 10
   local row = #reply
   reply[row + 1], reply[row + 2] = scope.rpm, scope.requests
   reply[row + 3], reply[row + 4] = scope.tpm, scope.tokens
-  reply[row + 5] = scope.others + scope.held
+  reply[row + 5], reply[row + 6] = scope.others + scope.held, scope.othersReserved + scope.reserved
 end
 
 while input[at] do
@@ -140,6 +150,8 @@ while input[at] do
 end
 
 for i, key in ipairs(KEYS) do
-  save(key, scopes[i])
+  if scopes[i].use ~= INSPECTED then
+    save(key, scopes[i])
+  end
 end
 return reply

@@ -42,7 +42,7 @@ func newCheckCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&path, "config", "", "configuration `file`")
-	command.Flags().BoolVar(&connect, "connect", false, "also try the upstreams, Redis and the OTLP collector")
+	command.Flags().BoolVar(&connect, "connect", false, "also try the upstreams, Redis, JWKS URLs and the OTLP collector")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }
@@ -114,6 +114,9 @@ func (r checkReport) print(out io.Writer, path string) error {
 			verdict = "ok"
 		}
 		fmt.Fprintf(&text, "%s\t%s\t%s: %s\n", c.Name, c.Address, verdict, c.Detail)
+		if c.Warning != "" {
+			fmt.Fprintf(&text, "%s\t%s\twarning: %s\n", c.Name, c.Address, c.Warning)
+		}
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, err := io.WriteString(table, text.String())

@@ -12,7 +12,6 @@ import (
 
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/internal/upstream"
-	"github.com/hopwatch/hopwatch/ratelimit"
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
@@ -24,6 +23,8 @@ type connection struct {
 	Address string `json:"address"`
 	OK      bool   `json:"ok"`
 	Detail  string `json:"detail"`
+	// Warning is a risk that does not fail the check.
+	Warning string `json:"warning,omitempty"`
 }
 
 // tryConnections tries everything at once, so that dead hosts cost one wait between them.
@@ -81,21 +82,6 @@ func tryUpstream(ctx context.Context, name string, cfg *configs.Upstream, auth c
 		return c.failed(answer, "check the upstream's health and quota")
 	}
 	return c.failed(answer, "check the path of base_url")
-}
-
-func tryRedis(ctx context.Context, cfg *configs.Redis) connection {
-	c := connection{Name: "redis"}
-	client, err := ratelimit.NewRedisClient(string(cfg.URL))
-	if err != nil {
-		return c.failed(err, "check redis.url")
-	}
-	defer func() { _ = client.Close() }()
-	c.Address = client.Options().Addr
-	// Limits need scripts, which a server that answers PING may still forbid.
-	if err := client.Eval(ctx, "return 1", nil).Err(); err != nil {
-		return c.failed(err, "check that it is running, and redis.url")
-	}
-	return c.passed("ran a script")
 }
 
 // tryCollector returns the zero connection if spans are off.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 
@@ -25,9 +24,9 @@ func openLimiter(cfg *configs.Redis, logger *slog.Logger, registry prometheus.Re
 	if cfg == nil {
 		return ratelimit.NewMemory(), nil
 	}
-	client, err := ratelimit.NewRedisClient(string(cfg.URL))
+	client, err := openRedis(cfg)
 	if err != nil {
-		return nil, fmt.Errorf("redis.url: %w", err)
+		return nil, err
 	}
 	limiter := ratelimit.NewRedis(client, ratelimit.RedisOptions{
 		Prefix: cfg.Prefix, Timeout: cfg.Timeout, OnFailure: ratelimit.Policy(cfg.OnFailure), Logger: logger,

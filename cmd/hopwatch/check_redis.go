@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/hopwatch/hopwatch/configs"
+)
+
+func tryRedis(ctx context.Context, cfg *configs.Redis) connection {
+	c, settings := describeRedis(cfg)
+	client, err := openRedis(cfg)
+	if err != nil {
+		return c.failed(err, "check "+settings)
+	}
+	defer func() { _ = client.Close() }()
+	var mu sync.Mutex
+	risks := map[string]bool{}
+	err = onEachMaster(ctx, client, func(ctx context.Context, master *redis.Client) error {
+		found := keyRisks(master.InfoMap(ctx))
+		mu.Lock()
+		for _, risk := range found {
+			risks[risk] = true
+		}
+		mu.Unlock()
+		// Limits need scripts, which a server that answers PING may still forbid.
+		return master.Eval(ctx, "return 1", nil).Err()
+	})
+	if err == nil {
+		// The first line marks the script as one that writes, which a read-only replica
+		// refuses. The key meets the ACL's patterns, and a cluster's routing.
+		err = client.Eval(ctx, "#!lua\nreturn 1", []string{cfg.Prefix + ":check"}).Err()
+	}
+	if err != nil {
+		return c.failed(err, "check that it is running, and "+settings)
+	}
+	c.Warning = strings.Join(slices.Sorted(maps.Keys(risks)), "; ")
+	return c.passed("ran a script")
+}
+
+// describeRedis returns an untried connection, and the settings that lead to it.
+func describeRedis(cfg *configs.Redis) (c connection, settings string) {
+	c, settings = connection{Name: "redis"}, "redis.url"
+	if address, err := url.Parse(string(cfg.URL)); err == nil {
+		c.Address = address.Host
+		if address.Scheme == "rediss" {
+			settings += ", redis.ca_file"
+		}
+	}
+	if s := cfg.Sentinel; s != nil {
+		c.Address = s.Master + " at " + strings.Join(s.Addresses, ",")
+		settings += ", redis.sentinel"
+	} else if cfg.Cluster {
+		settings += ", redis.cluster"
+	}
+	return c, settings
+}
+
+func onEachMaster(ctx context.Context, client redis.UniversalClient, visit func(context.Context, *redis.Client) error) error {
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		return cluster.ForEachMaster(ctx, visit)
+	}
+	return visit(ctx, client.(*redis.Client))
+}
+
+// keyRisks lists how a server could lose issued keys. It reads INFO, since hosted Redis often forbids CONFIG.
+func keyRisks(info *redis.InfoCmd) (risks []string) {
+	limit, policy := info.Item("Memory", "maxmemory"), info.Item("Memory", "maxmemory_policy")
+	aof := info.Item("Persistence", "aof_enabled")
+	if limit != "0" && strings.HasPrefix(policy, "allkeys") {
+		risks = append(risks, "Redis may evict issued keys under "+policy+": set maxmemory-policy to noeviction")
+	}
+	if aof == "0" {
+		risks = append(risks, "Redis may forget issued keys when it restarts: set appendonly to yes")
+	}
+	if policy == "" || aof == "" {
+		risks = append(risks, "Redis will not say whether it keeps issued keys: allow INFO, or check maxmemory-policy and appendonly yourself")
+	}
+	return risks
+}

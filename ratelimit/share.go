@@ -1,0 +1,53 @@
+package ratelimit
+
+// This file makes a Memory the stand-in for a failing Redis: it follows what
+// Redis says while that works, and then applies this replica's share.
+
+// spending is what all replicas together had spent in a scope.
+type spending struct{ requests, tokens bucket }
+
+// learn takes note of what Redis said of a group's accounts.
+func (m *Memory) learn(group string, accounts []*account) {
+	if group == replicasScope.group {
+		m.replicas.Store(accounts[0].shared.slots)
+		return
+	}
+	s, now := m.shard(group), m.nowMs()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sweep(now)
+	for _, a := range accounts {
+		s.scope(a.id, now).known = spending{a.shared.requests, a.shared.tokens}
+	}
+}
+
+// hold counts a lease from Redis against this replica's share of slots, or with -1 no longer.
+func (m *Memory) hold(lease *Lease, count int64) {
+	m.update(lease.claim, func(_ Scope, state *memoryScope) { state.hold(count, lease.claim.Tokens) })
+}
+
+// takeShare moves the scope to one replica's part of the limits, and of any
+// spending learned since the last time.
+func (s *memoryScope) takeShare(whole Limits, replicas int64) {
+	s.setLimits(Limits{RPM: share(whole.RPM, replicas), TPM: share(whole.TPM, replicas), Concurrency: share(whole.Concurrency, replicas)})
+	s.wholeTPM = whole.TPM
+	s.requests.drainLike(s.known.requests)
+	s.tokens.drainLike(s.known.tokens)
+	s.known = spending{}
+}
+
+func share(limit, replicas int64) int64 {
+	if limit == 0 || replicas <= 1 {
+		return limit
+	}
+	return max(limit/replicas, 1)
+}
+
+// drainLike leaves the bucket no fuller, in proportion, than another. It never
+// fills it, so a Redis that comes and goes does not hand out a share each time.
+func (b *bucket) drainLike(other bucket) {
+	if other.limit > 0 {
+		spent := float64(other.spent) * float64(b.limit) / float64(other.limit)
+		b.spent = max(b.spent, int64(min(spent, maxSpent*parts)))
+	}
+}
