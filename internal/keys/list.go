@@ -1,0 +1,74 @@
+package keys
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Query selects keys in order of id. Its zero value selects all.
+type Query struct {
+	Workload string
+	// After is the Next of the page before.
+	After string
+	Limit int
+}
+
+// Listed is a key as a list shows it.
+type Listed struct {
+	Key
+	Status     Status    `json:"status"`
+	LastUsedAt time.Time `json:"last_used_at,omitzero"`
+}
+
+// Page is part of a list. Next is empty on the last.
+type Page struct {
+	Keys []Listed `json:"keys"`
+	Next string   `json:"next,omitempty"`
+}
+
+// List returns keys as the store has them now, revoked and expired ones too.
+func (r *Registry) List(ctx context.Context, query Query) (Page, error) {
+	backup, err := r.Export(ctx, query)
+	page, now := Page{Keys: make([]Listed, len(backup.Keys)), Next: backup.Next}, time.Now()
+	for i, key := range backup.Keys {
+		page.Keys[i] = Listed{key.Key, key.status(now), key.LastUsedAt}
+	}
+	return page, err
+}
+
+// Export returns keys with their digests, which [Registry.Import] takes.
+func (r *Registry) Export(ctx context.Context, query Query) (Backup, error) {
+	backup := Backup{Version: backupVersion}
+	err := r.whenCurrent(ctx, func() error {
+		if err := r.uses.refresh(ctx, r.store); err != nil {
+			return err
+		}
+		selected := r.selectEntries(query)
+		if query.Limit > 0 && len(selected) > query.Limit {
+			selected = selected[:query.Limit]
+			backup.Next = selected[query.Limit-1].ID
+		}
+		backup.Keys = make([]Exported, len(selected))
+		for i, e := range selected {
+			backup.Keys[i].Record = e.Record
+			if second := max(e.used.Load(), r.uses.byID[e.ID]); second > 0 {
+				backup.Keys[i].LastUsedAt = time.Unix(second, 0).UTC()
+			}
+		}
+		return nil
+	})
+	return backup, err
+}
+
+// selectEntries needs the turn.
+func (r *Registry) selectEntries(query Query) (selected []*entry) {
+	for _, e := range r.entries {
+		if e.ID > query.After && (query.Workload == "" || e.Workload == query.Workload) {
+			selected = append(selected, e)
+		}
+	}
+	slices.SortFunc(selected, func(a, b *entry) int { return strings.Compare(a.ID, b.ID) })
+	return selected
+}

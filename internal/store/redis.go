@@ -1,0 +1,145 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	_ "embed" // for the script
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed table.lua
+var tableSource string
+
+// tableScript runs by EVALSHA and then EVAL, so it needs no SCRIPT command.
+var tableScript = redis.NewScript(tableSource)
+
+// recordPrefix starts the hash fields that are records.
+const recordPrefix = "r:"
+
+type redisStore struct {
+	client redis.UniversalClient
+	prefix string
+}
+
+// NewRedis returns a store under a prefix, without calling Redis. The client stays the caller's to close.
+func NewRedis(client redis.UniversalClient, prefix string) Store {
+	return &redisStore{client, prefix}
+}
+
+func (s *redisStore) hash(table string) string { return s.prefix + ":store:{" + table + "}" }
+
+// run returns what follows the outcome in the script's reply.
+func (s *redisStore) run(ctx context.Context, table, operation string, args ...any) ([]string, error) {
+	reply, err := tableScript.Run(ctx, s.client, []string{s.hash(table)}, append([]any{format, operation}, args...)...).StringSlice()
+	if err != nil {
+		return nil, fmt.Errorf("redis: %w", err)
+	}
+	switch reply[0] {
+	case "conflict":
+		return nil, ErrConflict
+	case "reload":
+		return nil, ErrReload
+	case "format":
+		return nil, fmt.Errorf("%s in Redis: %w", s.hash(table), formatError(reply[1]))
+	}
+	return reply[1:], nil
+}
+
+func (s *redisStore) Get(ctx context.Context, table string, keys []string) (map[string][]byte, error) {
+	args := make([]any, len(keys))
+	for i, key := range keys {
+		args[i] = key
+	}
+	pairs, err := s.run(ctx, table, "get", args...)
+	return recordsOf(pairs), err
+}
+
+func recordsOf(pairs []string) map[string][]byte {
+	records := make(map[string][]byte, len(pairs)/2)
+	for i := 0; i < len(pairs); i += 2 {
+		records[pairs[i]] = []byte(pairs[i+1])
+	}
+	return records
+}
+
+func (s *redisStore) Apply(ctx context.Context, table string, writes []Write) error {
+	if len(writes) == 0 {
+		return nil
+	}
+	args := []any{feedLength, rand.Text()}
+	for _, write := range writes {
+		args = append(args, write.Key, write.Old, write.New)
+	}
+	_, err := s.run(ctx, table, "apply", args...)
+	return err
+}
+
+// Load reads the head first: the feed then brings what was written during the
+// scan, or shows that the table was lost during it.
+func (s *redisStore) Load(ctx context.Context, table string, visit Visitor) (Revision, error) {
+	head, err := s.run(ctx, table, "head")
+	if err != nil {
+		return Revision{}, err
+	}
+	for cursor := uint64(0); ; {
+		var pairs []string
+		if pairs, cursor, err = s.client.HScan(ctx, s.hash(table), cursor, recordPrefix+"*", MaxBatch).Result(); err != nil {
+			return Revision{}, fmt.Errorf("redis: %w", err)
+		}
+		for i := 0; i < len(pairs); i += 2 {
+			if err := visit(strings.TrimPrefix(pairs[i], recordPrefix), []byte(pairs[i+1])); err != nil {
+				return Revision{}, err
+			}
+		}
+		if cursor == 0 {
+			return revisionOf(head)
+		}
+	}
+}
+
+func revisionOf(reply []string) (Revision, error) {
+	number, err := strconv.ParseInt(reply[0], 10, 64)
+	return Revision{number, reply[1]}, err
+}
+
+func (s *redisStore) Changes(ctx context.Context, table string, since Revision, visit Visitor) (Revision, error) {
+	reply, err := s.run(ctx, table, "changes", since.number, since.tag, MaxBatch)
+	if err == nil {
+		err = visitAll(recordsOf(reply[2:]), visit)
+	}
+	if err != nil {
+		return since, err
+	}
+	return revisionOf(reply)
+}
+
+// entry has the format in its name, so that versions never read or overwrite each other's.
+func (s *redisStore) entry(key string) string { return s.prefix + ":expiring:" + format + ":" + key }
+
+func (s *redisStore) PutExpiring(ctx context.Context, entries map[string][]byte, ttl time.Duration) error {
+	_, err := s.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		for key, value := range entries {
+			pipe.Set(ctx, s.entry(key), value, max(ttl, time.Millisecond))
+		}
+		return nil
+	})
+	return err
+}
+
+func (s *redisStore) GetExpiring(ctx context.Context, key string) (value []byte, found bool, err error) {
+	value, err = s.client.Get(ctx, s.entry(key)).Bytes()
+	if errors.Is(err, redis.Nil) {
+		return nil, false, nil
+	}
+	return value, err == nil, err
+}
+
+func (s *redisStore) Remote() bool { return true }
+
+func (s *redisStore) Close() error { return nil }
