@@ -97,3 +97,35 @@ func TestForwardingAdmitsEveryoneAsTheDefaultWorkload(t *testing.T) {
 		t.Error("the default workload's models are ignored")
 	}
 }
+
+// issuedKeys maps each key to its workload. It is nil until loaded.
+type issuedKeys map[string]string
+
+func (k issuedKeys) Loaded() bool { return k != nil }
+
+func (k issuedKeys) Find(sum [32]byte) (id, workload string, found bool) {
+	for key, workload := range k {
+		if sha256.Sum256([]byte(key)) == sum {
+			return "id-of-" + key, workload, true
+		}
+	}
+	return "", "", false
+}
+
+func TestIssuedKeysComeAfterConfiguredOnes(t *testing.T) {
+	a := authenticatorFor(t, "workloads: {app: {keys: [configured]}, batch: {}}")
+	a.issued = issuedKeys(nil)
+	callerOf(t, a, "configured")
+	if _, err := a.Authenticate([]byte("issued")); !errors.Is(err, ErrKeysUnavailable) || errors.Is(err, ErrInvalidKey) {
+		t.Errorf("before loading: got %v, want only ErrKeysUnavailable", err)
+	}
+	a.issued = issuedKeys{"issued": "batch", "configured": "batch", "orphan": "removed"}
+	if caller := callerOf(t, a, "issued"); caller.Workload.Name != "batch" || caller.KeyID != "id-of-issued" {
+		t.Errorf("the issued key is %+v", caller)
+	}
+	if name := callerOf(t, a, "configured").Workload.Name; name != "app" {
+		t.Errorf("the configured key belongs to %s", name)
+	}
+	wantInvalidKey(t, a, "orphan", "no longer configured")
+	wantInvalidKey(t, a, "unknown", "not one of")
+}

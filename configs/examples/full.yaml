@@ -3,16 +3,21 @@ listen: 0.0.0.0:4100
 # tls: {cert_file: cert.pem, key_file: key.pem}
 auth: required
 max_body: 16MiB
+data_dir: hopwatch-data # holds issued keys when there is no Redis
 
 admin:
   listen: 0.0.0.0:4101
   token: ${HOPWATCH_ADMIN_TOKEN}
+  viewer_token: ${HOPWATCH_VIEWER_TOKEN:-}
 
 redis:
   url: ${REDIS_URL:-redis://127.0.0.1:6379}
   prefix: production
   timeout: 25ms
   on_failure: local
+  # ca_file: redis-ca.pem # with rediss://
+  # cluster: true # or:
+  # sentinel: {master: main, addresses: ["10.0.0.1:26379"], username: hopwatch, password: "${SENTINEL_PASSWORD}"}
 
 upstreams:
   gpu-a: &engine
@@ -29,6 +34,7 @@ upstreams:
     api_key: ${AZURE_OPENAI_API_KEY}
     auth_header: api-key
     headers: {X-Org: acme}
+    limits: {rpm: 3000, tpm: 1000000, concurrency: 32}
 
 models:
   chat:
@@ -38,18 +44,39 @@ models:
   "gpt-*":
     targets: [{upstream: azure}]
 
+teams:
+  search:
+    limits: {tpm: 500000}
+
 workloads:
   search-prod:
+    team: search
     keys:
       - ${APP_KEY}
     models: [chat, "gpt-*"]
     limits: {rpm: 600, tpm: 200000, concurrency: 50}
+    model_limits: {"gpt-*": {tpm: 50000}}
+    priority: high
+    max_wait: 2s
+    max_output_tokens: 4096
   batch:
+    team: search
     keys:
       - sha256:${BATCH_KEY_SHA256}
     models: [chat]
     limits:
       concurrency: 4
+    priority: low
+    max_wait: 1m
+  trial: # its keys come from "hopwatch keys create", or it sends JWTs
+    limits: {rpm: 60}
+    shadow: true
+
+jwt:
+  - issuer: https://id.example.com
+    audience: hopwatch
+    jwks_url: https://id.example.com/.well-known/jwks.json
+    workloads: [trial]
 
 telemetry:
   access_log: stdout

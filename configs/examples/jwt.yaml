@@ -12,5 +12,5 @@ workloads:
 jwt:
   - issuer: https://id.example.com
     audience: hopwatch
-    secret: ${JWT_SECRET} # for RS, PS, ES or EdDSA tokens, use public_key_file
+    secret: ${JWT_SECRET} # for RS, PS, ES or EdDSA tokens, use public_key_file or jwks_url
     workloads: ["search-*"]

@@ -16,6 +16,7 @@ type Record struct {
 	ID                string           `json:"id"`
 	TraceID           string           `json:"trace_id"`
 	Workload          string           `json:"workload"`
+	Team              string           `json:"team"`
 	KeyID             string           `json:"key_id"`
 	Endpoint          string           `json:"endpoint"`
 	Model             string           `json:"model"`
@@ -27,6 +28,7 @@ type Record struct {
 	Outcome           string           `json:"outcome"`
 	ErrorCode         string           `json:"error_code"`
 	Limit             string           `json:"limit"`
+	Shadow            bool             `json:"shadow"`
 	TTFT              float64          `json:"ttft_ms"`
 	FirstText         float64          `json:"first_text_ms"`
 	TPOT              float64          `json:"tpot_ms"`
