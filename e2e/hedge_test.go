@@ -189,3 +189,14 @@ func TestHedgesAreCappedAtAShareOfTraffic(t *testing.T) {
 	}
 	wantBetween(t, "hedges", float64(len(upstreams[1].arrivals())), 6, 5+0.1*requests*waves)
 }
+
+func TestAHedgeThatFailsNeitherEndsTheRaceNorStopsIt(t *testing.T) {
+	t.Parallel()
+	stalled := startUpstream(t, silentAfter(roleEvent))
+	lacking := startUpstream(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotFound) })
+	g := serve(t, fmt.Sprintf(`
+upstreams: {stalled: {base_url: %q}, lacking: {base_url: %q}, good: {base_url: %q, api_key: %s}}
+models: {chat: {targets: [{upstream: stalled}], fallbacks: [{upstream: lacking}, {upstream: good}], hedge_after: 50ms}}
+workloads: {app: {keys: [%s]}}`, stalled.URL, lacking.URL, simURL(t), upstreamKey, callerKey))
+	wantEqual(t, "upstream", g.recordOf(t, g.chat(streamChat).want(t, http.StatusOK)).Upstream, "good")
+}

@@ -75,56 +75,6 @@ func (x *exchange) lastAnswer() *attempt {
 	return nil
 }
 
-// openWithHedge opens a and, if that is slow, another attempt beside it. It
-// returns the first that is any good, or else the last to fail. Neither is still being opened.
-func (x *exchange) openWithHedge(a *attempt) *attempt {
-	delay := x.route.Config.HedgeAfter
-	if delay == 0 || !x.fields.Stream || !x.plan.HasMore() {
-		a.open()
-		return a
-	}
-	opened := make(chan *attempt, 2)
-	go x.gateway.openInto(opened, a)
-	timer := time.NewTimer(delay)
-	defer timer.Stop()
-	select {
-	case <-opened:
-		return a
-	case <-timer.C:
-	}
-	var target *route.Target
-	if x.client.present.Err() == nil {
-		target = x.plan.Hedge(time.Now())
-	}
-	if target == nil {
-		return <-opened
-	}
-	hedge := x.newAttempt(target)
-	hedge.hedge, hedge.replaceable = true, true
-	go x.gateway.openInto(opened, hedge)
-	first := <-opened
-	if first.retryable() {
-		return <-opened
-	}
-	if first == a {
-		hedge.cancel(errCancelled)
-	} else {
-		a.cancel(errCancelled)
-	}
-	<-opened
-	return first
-}
-
-func (g *Gateway) openInto(opened chan<- *attempt, a *attempt) {
-	defer func() {
-		if g.logPanic(recover()) {
-			a.end(errInternal)
-		}
-		opened <- a
-	}()
-	a.open()
-}
-
 // timeOnOtherAttempts is the time before the serving attempt began and, if it
 // is a failure that was kept while others were tried, the time after it.
 func (x *exchange) timeOnOtherAttempts() time.Duration {

@@ -38,6 +38,7 @@ type Gateway struct {
 	reloading sync.Mutex
 	server    *fasthttp.Server
 	warnings  warnings
+	outages   warnings
 	// What has been learned of upstreams' speeds and of callers' prompts.
 	estimator tracing.QueueEstimator
 	prompts   *recall.Table
@@ -66,7 +67,7 @@ func New(cfg *configs.Config, options Options) (*Gateway, error) {
 		return nil, err
 	}
 	g := &Gateway{options: options, clients: map[*client]struct{}{}, prompts: new(recall.Table)}
-	g.warnings.logger = options.Logger
+	g.warnings.logger, g.outages.logger = options.Logger, options.Logger
 	g.running, g.stop = context.WithCancelCause(context.Background())
 	g.snapshot.Store(compiled)
 	g.server = g.newServer()

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// longestHold is how long a reply is kept from the caller when no first_token_timeout says.
+	// longestHold is how long a reply is kept from the caller beyond any hedge_after, when no first_token_timeout says.
 	longestHold = 10 * time.Second
 	largestHold = 1 << 20
 )
@@ -39,7 +39,7 @@ func (a *attempt) open() {
 func (a *attempt) hold() {
 	var until time.Time
 	if a.firstTokenTimeout == 0 {
-		until = a.reply.Started.Add(longestHold)
+		until = a.reply.Started.Add(a.exchange.route.Config.HedgeAfter + longestHold)
 	}
 	a.reply.WakeAt(until)
 	for a.err == nil && !a.proven() && (until.IsZero() || time.Now().Before(until)) {

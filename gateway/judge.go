@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"log/slog"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,42 +25,50 @@ func (a *attempt) upstreamAtFault() bool {
 	if a.failed() {
 		return a.outcome != tracing.ClientLeft && a.outcome != tracing.Shutdown && a.outcome != tracing.Cancelled
 	}
-	if a.reply.Status >= http.StatusMultipleChoices {
-		return isUpstreamsStatus(a.reply.Status) && !a.callersOwnQuota()
+	switch status := a.meantStatus(); status {
+	case http.StatusUnauthorized, http.StatusTooManyRequests: // These are about the key, whoever's it is.
+		return !a.exchange.snapshot.forwardsKeys()
+	default:
+		return status == http.StatusRequestTimeout || status >= http.StatusInternalServerError
 	}
-	return a.facts().Failed && !isCallersError(a.facts().ErrorCode)
 }
 
-// callersOwnQuota reports whether a 429 is about the caller's own key, and so says nothing of the target.
-func (a *attempt) callersOwnQuota() bool {
-	return a.reply.Status == http.StatusTooManyRequests && a.exchange.snapshot.forwardsKeys()
-}
-
-func isUpstreamsStatus(status int) bool {
-	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
-}
-
-// isCallersError judges the code or type of an error that came under a 200.
-func isCallersError(code string) bool {
-	if status, err := strconv.Atoi(code); err == nil {
-		return status >= http.StatusBadRequest && status != http.StatusUnauthorized && !isUpstreamsStatus(status)
+// meantStatus is the reply's status or, for an error under a 200, the one that its code stands for.
+func (a *attempt) meantStatus() int {
+	if a.reply.Status >= http.StatusMultipleChoices || !a.facts().Failed {
+		return a.reply.Status
 	}
-	code = strings.ToLower(code)
-	for _, sign := range [...]string{"invalid", "badrequest", "bad_request", "context_", "content_", "validation", "too_l", "tool_use_failed", "not_found"} {
-		if strings.Contains(code, sign) {
-			return code != "invalid_api_key"
+	code := strings.ToLower(a.facts().ErrorCode)
+	if status, err := strconv.Atoi(code); err == nil && status >= http.StatusBadRequest {
+		return status
+	}
+	for _, meaning := range errorCodeMeanings {
+		if slices.ContainsFunc(meaning.signs, func(sign string) bool { return strings.Contains(code, sign) }) {
+			return meaning.status
 		}
 	}
-	return false
+	return http.StatusInternalServerError
+}
+
+var errorCodeMeanings = []struct {
+	status int
+	signs  []string
+}{
+	{http.StatusUnauthorized, []string{"api_key", "authentication"}},
+	{http.StatusTooManyRequests, []string{"rate_limit", "quota"}},
+	{http.StatusBadRequest, []string{"invalid", "badrequest", "bad_request", "context_", "content_", "validation", "too_l", "tool_use_failed", "not_found"}},
 }
 
 // judgeOpening tells the target how the reply began.
 func (a *attempt) judgeOpening() {
-	status := a.reply.Status
+	status := a.meantStatus()
 	if a.reply.Header == nil || !a.upstreamAtFault() || status < http.StatusMultipleChoices {
 		return
 	}
 	rest, named := retryAfter(a.reply.Header, a.reply.Arrived)
+	if a.reply.Status < http.StatusMultipleChoices { // Some send the header with every 200.
+		rest, named = 0, false
+	}
 	if !named && status == http.StatusTooManyRequests {
 		rest = route.DefaultRest
 	}
@@ -98,11 +108,13 @@ func (a *attempt) judgeEnd() {
 	case a.outcome == tracing.OK:
 		a.noteAnswer(a.ended)
 		verdict = route.Succeeded
-	case a.upstreamAtFault() && a.reply.Status != http.StatusTooManyRequests:
+	case a.upstreamAtFault() && a.meantStatus() != http.StatusTooManyRequests:
 		verdict = route.Failed
 	}
-	if !a.answered && a.failed() {
+	if !a.answered && (a.outcome == tracing.Cancelled || a.outcome == tracing.UpstreamTimeout) {
 		a.use.Outwaited(a.ended.Sub(a.reply.Started), a.ended)
 	}
-	a.use.End(verdict, a.ended)
+	if out := a.use.End(verdict, a.ended); out > 0 {
+		a.exchange.gateway.outages.log("target taken out", slog.String("upstream", a.upstream.Name), slog.String("model", a.exchange.route.Name), slog.Duration("for", out))
+	}
 }

@@ -105,8 +105,9 @@ const (
 	Failed
 )
 
-// End counts the attempt out. While the breaker is open, only a probe's verdict counts.
-func (c *Call) End(verdict Verdict, now time.Time) {
+// End counts the attempt out. While the breaker is open, only a probe's verdict
+// counts. If this one takes the target out, it returns for how long.
+func (c *Call) End(verdict Verdict, now time.Time) (out time.Duration) {
 	h := c.health
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -119,9 +120,10 @@ func (c *Call) End(verdict Verdict, now time.Time) {
 	default:
 		if h.failures++; h.failures >= failuresToTrip {
 			h.outage = min(max(2*h.outage, firstOutage), longestOutage)
-			h.outUntil = now.Add(h.outage)
+			h.outUntil, out = now.Add(h.outage), h.outage
 		}
 	}
+	return out
 }
 
 // Rest leaves one of the target's models alone for a while.

@@ -46,7 +46,7 @@ func (p *Plan) First(now time.Time) *Target {
 	if len(p.route.targets) == 1 {
 		return p.take(p.route.targets[0])
 	}
-	if c, ok := p.choose(now); ok {
+	if c, ok := p.choose(now, isOut); ok {
 		return p.take(c.Target)
 	}
 	all := p.appendUnused(nil, p.route.targets, now)
@@ -57,16 +57,20 @@ func (p *Plan) First(now time.Time) *Target {
 // doing well is free. Only a retry on one that is failing too could feed a storm.
 func (p *Plan) Retry(now time.Time) *Target {
 	b := p.route.budgets
-	if c, ok := p.choose(now); ok && (!c.failing || b.spend(&b.retries)) {
-		return p.take(c.Target)
+	c, ok := p.choose(now, isOut)
+	if ok && c.failing && !b.spend(&b.retries) {
+		c, ok = p.choose(now, func(c candidate) bool { return isOut(c) || c.failing })
 	}
-	return nil
+	if !ok {
+		return nil
+	}
+	return p.take(c.Target)
 }
 
 // Hedge returns a target to try beside a slow one, or nil.
 func (p *Plan) Hedge(now time.Time) *Target {
 	b := p.route.budgets
-	if c, ok := p.choose(now); ok && b.spend(&b.hedges) {
+	if c, ok := p.choose(now, isOut); ok && b.spend(&b.hedges) {
 		return p.take(c.Target)
 	}
 	return nil
@@ -83,12 +87,13 @@ func (p *Plan) take(t *Target) *Target {
 	return t
 }
 
-func (p *Plan) choose(now time.Time) (candidate, bool) {
+func isOut(c candidate) bool { return c.readyIn > 0 }
+
+func (p *Plan) choose(now time.Time, notReady func(candidate) bool) (candidate, bool) {
 	if !p.HasMore() {
 		return candidate{}, false
 	}
 	r, room := p.route, make([]candidate, 0, 8)
-	notReady := func(c candidate) bool { return c.readyIn > 0 }
 	if ready := slices.DeleteFunc(p.appendUnused(room, r.targets[:r.balanced], now), notReady); len(ready) > 0 {
 		return p.balance(ready, now), true
 	}

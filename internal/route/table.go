@@ -21,9 +21,10 @@ type Table struct {
 	direct   map[string]*Route
 
 	// What outlives a reload.
-	health  map[targetKey]*Health
-	budgets map[string]*budgets
-	owners  *recall.Table
+	health    map[targetKey]*Health
+	budgets   map[string]*budgets
+	owners    *recall.Table
+	upstreams map[string]*configs.Upstream
 }
 
 // targetKey names a model on an upstream. Without a rename, the model is the route's name or pattern.
@@ -63,7 +64,7 @@ func NewTable(cfg *configs.Config, previous *Table) *Table {
 	}
 	t := &Table{
 		exact: map[string]*Route{}, direct: map[string]*Route{},
-		health: map[targetKey]*Health{}, budgets: map[string]*budgets{}, owners: previous.owners,
+		health: map[targetKey]*Health{}, budgets: map[string]*budgets{}, owners: previous.owners, upstreams: cfg.Upstreams,
 	}
 	for name, model := range cfg.Models {
 		if r := t.compile(name, model, previous); strings.Contains(name, "*") {
@@ -89,7 +90,7 @@ func (t *Table) compile(name string, model *configs.Model, previous *Table) *Rou
 			continue
 		}
 		key := targetKey{target.Upstream, cmp.Or(target.Model, name)}
-		t.health[key] = cmp.Or(t.health[key], previous.health[key], new(Health))
+		t.health[key] = cmp.Or(t.health[key], t.inherited(key, previous), new(Health))
 		r.targets = append(r.targets, &Target{
 			Upstream: target.Upstream, Model: target.Model, Health: t.health[key],
 			index: len(r.targets), weight: float64(target.Weight), id: xxhash.Sum64String(key.upstream + "\x00" + key.model),
@@ -99,6 +100,15 @@ func (t *Table) compile(name string, model *configs.Model, previous *Table) *Rou
 		}
 	}
 	return r
+}
+
+// inherited returns nil if the upstream's name now stands for another server or account.
+func (t *Table) inherited(key targetKey, previous *Table) *Health {
+	now, before := t.upstreams[key.upstream], previous.upstreams[key.upstream]
+	if now != nil && before != nil && (now.BaseURL != before.BaseURL || now.APIKey != before.APIKey) {
+		return nil
+	}
+	return previous.health[key]
 }
 
 // Find returns the route with the exact name, else the longest pattern that matches, else nil.
