@@ -67,9 +67,10 @@ func TestDefaultsAreFilledIn(t *testing.T) {
 			BaseURL: "http://127.0.0.1:8000", RequestUsage: true, ConnectTimeout: 5 * time.Second, ReadTimeout: 10 * time.Minute,
 		}},
 		Models:    map[string]*Model{"*": {Targets: []Target{{Upstream: "a", Weight: 1}}, Balance: BalanceWeighted, MaxAttempts: 3}},
-		Workloads: map[string]*Workload{"app": {Keys: []Secret{"k1"}}},
+		Workloads: map[string]*Workload{"app": {Keys: []Secret{"k1"}, Priority: PriorityNormal}},
 		Telemetry: Telemetry{AccessLog: "stdout", SampleRatio: 1},
 	}
+	want.DataDir, _ = filepath.Abs("hopwatch-data")
 	if got := mustParse(t, minimal+"redis: {url: 'redis://localhost'}"); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -132,6 +133,7 @@ func TestAMergedKeyCanBeOverridden(t *testing.T) {
 func TestForUpstreamIsTheForwardingFile(t *testing.T) {
 	got, err := ForUpstream("http://127.0.0.1:8000", "[::1]:0")
 	want := mustParse(t, "listen: '[::1]:0'\nauth: forward\nupstreams: {default: {base_url: 'http://127.0.0.1:8000'}}")
+	want.DataDir = "hopwatch-data" // There is no file for it to be relative to.
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}

@@ -18,12 +18,15 @@ type Config struct {
 	MaxBody Size     `yaml:"max_body" default:"64MiB"`
 	// DrainTimeout is how long requests get to finish once the gateway is told to stop.
 	DrainTimeout time.Duration `yaml:"drain_timeout" default:"5m"`
+	// DataDir holds what must last, when there is no Redis.
+	DataDir string `yaml:"data_dir" default:"hopwatch-data"`
 	// TrustedProxies may set X-Request-Start and X-Forwarded-For.
 	TrustedProxies []Network            `yaml:"trusted_proxies"`
 	Admin          Admin                `yaml:"admin"`
 	Redis          *Redis               `yaml:"redis"` // nil: limits live in this process
 	Upstreams      map[string]*Upstream `yaml:"upstreams"`
 	Models         map[string]*Model    `yaml:"models"` // by name or pattern; never empty
+	Teams          map[string]*Team     `yaml:"teams"`
 	Workloads      map[string]*Workload `yaml:"workloads"`
 	JWT            []Issuer             `yaml:"jwt"`
 	Telemetry      Telemetry            `yaml:"telemetry"`
@@ -48,10 +51,12 @@ type TLS struct {
 	KeyFile  string `yaml:"key_file"`
 }
 
-// Admin is the port that serves metrics.
+// Admin is the port that serves metrics and the admin API.
 type Admin struct {
 	Listen string `yaml:"listen" default:"127.0.0.1:4101"`
 	Token  Secret `yaml:"token"`
+	// ViewerToken may only read.
+	ViewerToken Secret `yaml:"viewer_token"`
 }
 
 // Redis holds the limits that replicas share.
@@ -60,6 +65,19 @@ type Redis struct {
 	Prefix    string        `yaml:"prefix" default:"hopwatch"`
 	Timeout   time.Duration `yaml:"timeout" default:"50ms"`
 	OnFailure string        `yaml:"on_failure" default:"local"` // local, deny or allow
+	// Cluster says that URL names a node of a Redis Cluster.
+	Cluster bool `yaml:"cluster"`
+	// With Sentinel, URL may be empty. It then gives only the master's credentials, database and TLS.
+	Sentinel *Sentinel `yaml:"sentinel"`
+	CAFile   string    `yaml:"ca_file"`
+}
+
+// Sentinel names the servers that know the current master, and their own credentials.
+type Sentinel struct {
+	Master    string   `yaml:"master"`
+	Addresses []string `yaml:"addresses"`
+	Username  string   `yaml:"username"`
+	Password  Secret   `yaml:"password"`
 }
 
 // Upstream is one OpenAI-compatible server.
@@ -72,6 +90,7 @@ type Upstream struct {
 	RequestUsage   bool              `yaml:"request_usage" default:"true"`
 	ConnectTimeout time.Duration     `yaml:"connect_timeout" default:"5s"`
 	ReadTimeout    time.Duration     `yaml:"read_timeout" default:"10m"` // the longest silence
+	Limits         Limits            `yaml:"limits"`                     // its own capacity, shared by all workloads
 }
 
 // Model says where the requests for a model name or pattern go.
@@ -103,11 +122,36 @@ type Target struct {
 	Weight   int    `yaml:"weight" default:"1"` // 0 takes the target out
 }
 
+// Team is a group of workloads that share limits.
+type Team struct {
+	Limits Limits `yaml:"limits"`
+}
+
+// Priority orders the requests that are waiting.
+type Priority string
+
+// The priorities.
+const (
+	PriorityHigh   Priority = "high"
+	PriorityNormal Priority = "normal"
+	PriorityLow    Priority = "low"
+)
+
 // Workload is the unit of access and limits. Its keys share its counters.
 type Workload struct {
 	Keys   []Secret `yaml:"keys"`   // plain, or "sha256:" and 64 hex digits
 	Models []string `yaml:"models"` // names and patterns; nil: all
 	Limits Limits   `yaml:"limits"`
+	Team   string   `yaml:"team"`
+	// ModelLimits are further limits, by model name or pattern.
+	ModelLimits map[string]Limits `yaml:"model_limits"`
+	// Shadow records what the limits would refuse, and refuses nothing.
+	Shadow bool `yaml:"shadow"`
+	// MaxWait is how long a request may wait for a limit or a slot.
+	MaxWait  time.Duration `yaml:"max_wait"`
+	Priority Priority      `yaml:"priority" default:"normal"`
+	// MaxOutputTokens lowers a larger or missing maximum in a request.
+	MaxOutputTokens int64 `yaml:"max_output_tokens"`
 	// TTFTTarget is what its streams are judged against; zero for none.
 	TTFTTarget time.Duration `yaml:"ttft_target"`
 	ExtraPaths *ExtraPaths   `yaml:"extra_paths"`
@@ -121,19 +165,20 @@ type ExtraPaths struct {
 	Paths []string `yaml:"paths"`
 }
 
-// Limits caps a workload. Zero means no limit; a file says that by leaving the key out.
+// Limits caps a team, a workload or an upstream. Zero means no limit; a file says that by leaving the key out.
 type Limits struct {
 	RPM         int64 `yaml:"rpm"`
 	TPM         int64 `yaml:"tpm"`
 	Concurrency int64 `yaml:"concurrency"`
 }
 
-// Issuer is a signer of JWTs that the gateway trusts. It has either a Secret or a PublicKeyFile.
+// Issuer is a signer of JWTs that the gateway trusts. It has one of Secret, PublicKeyFile and JWKSURL.
 type Issuer struct {
 	Issuer        string   `yaml:"issuer"`
 	Audience      string   `yaml:"audience"`
 	Secret        Secret   `yaml:"secret"`
 	PublicKeyFile string   `yaml:"public_key_file"`
+	JWKSURL       string   `yaml:"jwks_url"`
 	WorkloadClaim string   `yaml:"workload_claim" default:"workload"`
 	Workloads     []string `yaml:"workloads"` // names and patterns that its tokens may claim
 }

@@ -30,7 +30,10 @@ func (v validator) validate() {
 	v.upstreams(top("upstreams"))
 	v.models(top("models"))
 	v.auth(top("auth"))
+	v.teams(top("teams"))
 	v.workloads(top("workloads"))
+	v.required(top("data_dir"), v.cfg.DataDir, "a folder")
+	v.cfg.DataDir = v.resolve(v.cfg.DataDir)
 	for i := range v.cfg.JWT {
 		v.issuer(top("jwt").item(i), &v.cfg.JWT[i])
 	}
@@ -68,6 +71,10 @@ func (v validator) listeners() {
 	v.check(top("listen"), checkAddress(v.cfg.Listen))
 	v.check(at.key("listen"), checkAddress(admin.Listen))
 	v.check(at.key("token"), checkKey(admin.Token))
+	v.check(at.key("viewer_token"), checkKey(admin.ViewerToken))
+	if admin.ViewerToken != "" && admin.ViewerToken == admin.Token {
+		v.fail(at.key("viewer_token"), "is the same as admin.token, and so could write; give it its own value")
+	}
 	if admin.Token == "" && !isLoopback(admin.Listen) && !v.failed[at.key("token")] {
 		v.fail(at.key("listen"), "is open to other machines; set admin.token, or listen on 127.0.0.1")
 	}
@@ -80,12 +87,35 @@ func (v validator) redis(at keyPath, redis *Redis) {
 	if redis == nil {
 		return
 	}
-	v.required(at.key("url"), string(redis.URL), "such as redis://127.0.0.1:6379")
-	v.check(at.key("url"), checkRedisURL(string(redis.URL)))
+	if redis.Sentinel == nil || redis.URL != "" {
+		v.required(at.key("url"), string(redis.URL), "such as redis://127.0.0.1:6379")
+		v.check(at.key("url"), checkRedisURL(string(redis.URL)))
+	}
+	v.sentinel(at.key("sentinel"), redis)
+	v.file(at.key("ca_file"), &redis.CAFile, checkCertificates)
+	if redis.CAFile != "" && !strings.HasPrefix(string(redis.URL), "rediss://") {
+		v.fail(at.key("ca_file"), "has no effect without TLS; start redis.url with rediss://")
+	}
 	if redis.Prefix == "" || strings.ContainsAny(redis.Prefix, "{}") {
 		v.fail(at.key("prefix"), "must not be empty or hold { or }, which Redis reads as a hash tag")
 	}
 	redis.OnFailure = v.choice(at.key("on_failure"), redis.OnFailure, "local", "deny", "allow")
+}
+
+func (v validator) sentinel(at keyPath, redis *Redis) {
+	if redis.Sentinel == nil {
+		return
+	}
+	if redis.Cluster {
+		v.fail(at, "cannot be set with redis.cluster; a deployment has one or the other")
+	}
+	v.required(at.key("master"), redis.Sentinel.Master, "the name under which the sentinels watch the master")
+	if len(redis.Sentinel.Addresses) == 0 {
+		v.fail(at.key("addresses"), "is required: the host:port of each sentinel")
+	}
+	for i, address := range redis.Sentinel.Addresses {
+		v.check(at.key("addresses").item(i), checkAddress(address))
+	}
 }
 
 func (v validator) upstreams(at keyPath) {
@@ -106,6 +136,7 @@ func (v validator) upstream(at keyPath, u *Upstream) {
 		v.check(at.key("auth_header"), checkHeaderName(u.AuthHeader))
 	}
 	v.headers(at.key("headers"), u)
+	v.limits(at.key("limits"), u.Limits)
 	v.file(at.key("ca_file"), &u.CAFile, checkCertificates)
 }
 

@@ -12,20 +12,14 @@ func (v validator) auth(at keyPath) {
 	v.cfg.Auth = AuthMode(v.choice(at, string(v.cfg.Auth), string(AuthRequired), string(AuthForward)))
 	if v.cfg.Auth == AuthForward {
 		v.forwarding(at)
-	} else if !v.namesCredentials() {
-		v.fail(at, `nobody could call: give a workload "keys", add a "jwt" issuer, or set "auth: forward"`)
+	} else if !v.namesCallers() {
+		v.fail(at, `nobody could call: add a workload with "keys" (or none, to issue them later), or set "auth: forward"`)
 	}
 }
 
-// namesCredentials counts an attempt that failed, since that has been reported already.
-func (v validator) namesCredentials() bool {
-	for name, workload := range v.cfg.Workloads {
-		at := top("workloads").key(name)
-		if len(workload.Keys) > 0 || v.failed[at] || v.failed[at.key("keys")] {
-			return true
-		}
-	}
-	return len(v.cfg.JWT) > 0 || v.failed[top("workloads")] || v.failed[top("jwt")]
+// namesCallers counts an attempt that failed, since that has been reported already.
+func (v validator) namesCallers() bool {
+	return len(v.cfg.Workloads) > 0 || len(v.cfg.JWT) > 0 || v.failed[top("workloads")] || v.failed[top("jwt")]
 }
 
 // forwarding refuses what "auth: forward" would ignore, or would hand to anyone who can connect.
@@ -59,9 +53,30 @@ func (v validator) workloads(at keyPath) {
 		}
 		v.allowList(at.key(name).key("models"), workload.Models)
 		v.limits(at.key(name).key("limits"), workload.Limits)
+		v.sharing(at.key(name), workload)
 		v.extraPaths(at.key(name).key("extra_paths"), workload.ExtraPaths)
 		v.check(at.key(name), checkOneLine(name))
 	}
+}
+
+func (v validator) teams(at keyPath) {
+	for name, team := range sorted(v.cfg.Teams) {
+		v.limits(at.key(name).key("limits"), team.Limits)
+		v.check(at.key(name), checkOneLine(name))
+	}
+}
+
+// sharing checks the keys that say how a workload shares capacity with others.
+func (v validator) sharing(at keyPath, w *Workload) {
+	if w.Team != "" && v.cfg.Teams[w.Team] == nil && !v.failed[top("teams")] {
+		v.unknown(at.key("team"), fmt.Sprintf("no team is named %q", w.Team), w.Team, maps.Keys(v.cfg.Teams))
+	}
+	for model, limits := range sorted(w.ModelLimits) {
+		v.limits(at.key("model_limits").key(model), limits)
+		v.served(at.key("model_limits").key(model), model)
+	}
+	v.limit(at.key("max_output_tokens"), w.MaxOutputTokens)
+	w.Priority = Priority(v.choice(at.key("priority"), string(w.Priority), string(PriorityHigh), string(PriorityNormal), string(PriorityLow)))
 }
 
 var plainPath = regexp.MustCompile(`^[\w-]+(/[\w-]+)*$`)
@@ -102,9 +117,13 @@ func (v validator) allowList(at keyPath, names []string) {
 	}
 	for i, name := range names {
 		v.required(at.item(i), name, "a model's name or a pattern")
-		if !strings.Contains(name, "*") && !v.routes(name) {
-			v.unknown(at.item(i), fmt.Sprintf("nothing under models serves %q", name), name, maps.Keys(v.cfg.Models))
-		}
+		v.served(at.item(i), name)
+	}
+}
+
+func (v validator) served(at keyPath, model string) {
+	if !strings.Contains(model, "*") && !v.routes(model) {
+		v.unknown(at, fmt.Sprintf("nothing under models serves %q", model), model, maps.Keys(v.cfg.Models))
 	}
 }
 
@@ -138,12 +157,18 @@ func (v validator) issuer(at keyPath, issuer *Issuer) {
 	v.required(at.key("workload_claim"), issuer.WorkloadClaim, "the claim that names a workload")
 	v.file(at.key("public_key_file"), &issuer.PublicKeyFile, checkPublicKey)
 	switch {
+	case issuer.JWKSURL != "":
+		_, err := parseHTTPURL(issuer.JWKSURL, "https://id.example.com/.well-known/jwks.json")
+		v.check(at.key("jwks_url"), err)
+		if issuer.Secret != "" || issuer.PublicKeyFile != "" {
+			v.fail(at.key("jwks_url"), "cannot be set beside secret or public_key_file; list the issuer twice to trust both")
+		}
 	case issuer.Secret != "" && issuer.PublicKeyFile != "":
 		v.fail(at.key("secret"), "cannot be set beside public_key_file; list the issuer twice to trust both")
 	case strings.Contains(string(issuer.Secret), "-----BEGIN"):
 		v.fail(at.key("secret"), "is a PEM key, not a shared secret; save the public key to a file and use public_key_file")
 	case issuer.PublicKeyFile == "" && !v.failed[at.key("public_key_file")]:
-		v.required(at.key("secret"), string(issuer.Secret), "a shared secret, or public_key_file in its place")
+		v.required(at.key("secret"), string(issuer.Secret), "a shared secret, or public_key_file or jwks_url in its place")
 	}
 	v.claimable(at.key("workloads"), issuer.Workloads)
 }
