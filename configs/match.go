@@ -1,6 +1,9 @@
 package configs
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // Match reports whether name fits pattern, in which * stands for any run of
 // characters, slashes included. Letter case counts. It never backtracks or allocates.
@@ -17,4 +20,11 @@ func Match(pattern, name string) bool {
 		_, name, found = strings.Cut(name, literal)
 	}
 	return false
+}
+
+// BySpecificity orders names so that the first to match is the one that applies:
+// exact names, and then patterns from the longest.
+func BySpecificity(a, b string) int {
+	patterns := cmp.Compare(min(strings.Count(a, "*"), 1), min(strings.Count(b, "*"), 1))
+	return cmp.Or(patterns, cmp.Compare(len(b), len(a)), cmp.Compare(a, b))
 }

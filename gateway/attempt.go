@@ -38,6 +38,7 @@ type attempt struct {
 
 	target *route.Target
 	use    route.Call
+	permit permit
 	// replaceable is true if another attempt could follow, and answered once the target knows its latency.
 	hedge, replaceable, answered bool
 	firstTokenTimeout            time.Duration
@@ -55,6 +56,7 @@ type attempt struct {
 	ready          *bytebufferpool.ByteBuffer
 	seen           wire.Seen
 	relayedOutputs int64
+	remembered     bool // its response's owner has been noted
 	// terminated is true once the event has come at which SDKs stop reading.
 	terminated         bool
 	firstOutput, ended time.Time
@@ -71,6 +73,7 @@ func (x *exchange) newAttempt(target *route.Target) *attempt {
 	a := attempts.Get().(*attempt)
 	a.exchange, a.target, a.upstream, a.spanID = x, target, x.snapshot.upstreams[target.Upstream], tracing.NewSpanID()
 	a.use, a.replaceable = target.Health.Begin(time.Now()), x.plan.HasMore()
+	a.permit, x.place = x.place, permit{}
 	x.attempts = append(x.attempts, a)
 	if a.model = cmp.Or(target.Model, x.fields.Model); a.model != x.fields.Model {
 		a.edits.Model = a.model
@@ -198,6 +201,19 @@ func (a *attempt) end(cause error) {
 		a.outcome = tracing.OK
 	}
 	a.judgeEnd()
+	a.settle()
+}
+
+// settle gives back the attempt's share of its upstream's capacity.
+func (a *attempt) settle() {
+	switch g := a.exchange.gateway; {
+	case a.permit.lease == nil:
+	case a.reply.Sent.IsZero():
+		g.refund(&a.permit)
+	default:
+		used := a.tokens()
+		g.settle(&a.permit, used.Input+used.Output)
+	}
 }
 
 // finish ends an attempt that the exchange is done with, for the given reason if it is still running.

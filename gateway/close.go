@@ -37,27 +37,23 @@ func (x *exchange) close(err error) {
 	}
 }
 
-// settle returns the lease. It runs before the caller can see the reply's end,
+// settle returns the leases. It runs before the caller can see the reply's end,
 // so that the caller's next request finds its slot free.
 func (x *exchange) settle() {
-	if x.decision.Lease == nil {
-		return
+	var used tracing.Tokens
+	if x.serving != nil {
+		x.serving.settle()
+		used = x.serving.tokens()
 	}
-	used := x.tokens()
-	x.gateway.options.Limiter.Settle(x.decision.Lease, used.Input+used.Output)
-	x.decision.Lease = nil
-}
-
-func (x *exchange) tokens() tracing.Tokens {
-	if x.serving == nil {
-		return tracing.Tokens{}
-	}
-	return x.serving.tokens()
+	x.gateway.settle(&x.permit, used.Input+used.Output)
 }
 
 // fail tells the caller in whichever way is still open.
 func (x *exchange) fail(f *failure) {
-	x.record.Outcome, x.record.ErrorCode, x.record.Limit = f.outcome, f.code, f.limit
+	x.record.Outcome, x.record.ErrorCode = f.outcome, f.code
+	if f.limit != "" {
+		x.record.Limit, x.record.Shadow = f.limit, false
+	}
 	switch {
 	case f == errClientLeft:
 		x.reply.abort()

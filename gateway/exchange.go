@@ -8,6 +8,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/hopwatch/hopwatch/internal/route"
+	"github.com/hopwatch/hopwatch/internal/waiting"
 	"github.com/hopwatch/hopwatch/internal/wire"
 	"github.com/hopwatch/hopwatch/middleware"
 	"github.com/hopwatch/hopwatch/ratelimit"
@@ -35,9 +36,19 @@ type exchange struct {
 	prefixes *[]wire.Prefix
 	route    *route.Route
 	// direct is true for a call that goes to one upstream unread.
-	direct   bool
-	plan     route.Plan
+	direct bool
+	plan   route.Plan
+	// storedID is the response that the path names, and holder the upstream that has the one in the body.
+	storedID, holder string
+
 	decision ratelimit.Decision
+	// permit covers all the attempts. place is for the next attempt, at its upstream.
+	permit, place permit
+	visitor       waiting.Visitor
+	// refusals and limiterErr say why the last try at admission failed.
+	refusals   []*ratelimit.Refusal
+	limiterErr error
+
 	// serving is the attempt whose reply the caller gets, or else the last one.
 	serving  *attempt
 	attempts []*attempt
@@ -77,6 +88,9 @@ func (x *exchange) screen() error {
 		return err
 	}
 	if x.endpoint == nil {
+		x.identifyStoredResponse()
+	}
+	if x.endpoint == nil {
 		x.identifyExtraPath()
 	}
 	if x.endpoint == nil {
@@ -102,7 +116,7 @@ func (x *exchange) run() error {
 	if err := x.findRoute(); err != nil {
 		return err
 	}
-	if err := x.admit(x.demand()); err != nil {
+	if err := x.admit(); err != nil {
 		return err
 	}
 	return x.proxy()
@@ -129,8 +143,8 @@ func (x *exchange) authenticate() error {
 	if err != nil {
 		return err
 	}
-	x.caller = caller
-	x.record.Workload, x.record.KeyID = caller.Workload.Name, caller.KeyID
+	x.caller, x.visitor = caller, visitorOf(caller.Workload)
+	x.record.Team, x.record.Workload, x.record.KeyID = caller.Workload.Config.Team, caller.Workload.Name, caller.KeyID
 	target := caller.Workload.Config.TTFTTarget
 	x.record.TTFTTarget = tracing.Timing{Duration: target, Known: target > 0}
 	return nil
@@ -144,6 +158,9 @@ func (x *exchange) inspect() (err error) {
 	}
 	if err != nil {
 		return err
+	}
+	if most := x.caller.Workload.Config.MaxOutputTokens; most > 0 {
+		x.fields.CapOutput(x.endpoint, x.body.B, most)
 	}
 	x.record.Model, x.record.Stream, x.record.MaxTokens = x.fields.Model, x.fields.Stream, x.fields.MaxTokens
 	return nil
@@ -159,25 +176,7 @@ func (x *exchange) findRoute() error {
 	if !x.caller.Workload.Allows(model) {
 		return modelNotAllowed(x.caller.Workload.Name, model)
 	}
-	return nil
-}
-
-func (x *exchange) demand() middleware.Demand {
-	demand := middleware.Demand{PromptTokens: x.fields.PromptTokens, MaxTokens: x.fields.MaxTokens}
-	if x.endpoint.Generates {
-		demand.Answers = x.fields.Choices
-	}
-	return demand
-}
-
-func (x *exchange) admit(demand middleware.Demand) (err error) {
-	if x.decision, err = x.snapshot.admission.Admit(x.caller.Workload, demand); err != nil {
-		return err
-	}
-	if x.decision.Refusal != nil {
-		return overLimit(x.decision.Refusal)
-	}
-	return nil
+	return x.pinToHolder()
 }
 
 // api is the dialect in which the caller expects errors.

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/hopwatch/hopwatch/internal/wire"
-	"github.com/hopwatch/hopwatch/middleware"
 )
 
 // plainPath has no escapes, dot segments or empty ones, so that an upstream cannot read it as another path.
@@ -23,10 +22,10 @@ func (x *exchange) relativePath() string {
 // identifyExtraPath makes the request a direct call if the workload lists its path.
 func (x *exchange) identifyExtraPath() {
 	extra := x.caller.Workload.Config.ExtraPaths
-	if extra == nil || x.record.Method == "" {
+	path := x.relativePath()
+	if extra == nil || x.record.Method == "" || strings.HasPrefix(path, "responses/") { // Those have owners.
 		return
 	}
-	path := x.relativePath()
 	for _, listed := range extra.Paths {
 		if path == listed || strings.HasPrefix(path, listed+"/") {
 			// The record gets the listed path: the rest is the caller's text.
@@ -39,7 +38,14 @@ func (x *exchange) identifyExtraPath() {
 
 // relayDirectly passes a call on as it is, under request limits alone.
 func (x *exchange) relayDirectly() error {
-	if err := x.admit(middleware.Demand{RequestOnly: true}); err != nil {
+	if x.storedID != "" {
+		holder, err := x.findHolder(x.storedID)
+		if err != nil {
+			return err
+		}
+		x.route = x.snapshot.routes.Direct(holder)
+	}
+	if err := x.admit(); err != nil {
 		return err
 	}
 	x.settle() // It holds no slot.

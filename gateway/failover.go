@@ -20,7 +20,11 @@ var errCancelled = &failure{outcome: tracing.Cancelled, message: "Another attemp
 func (x *exchange) proxy() error {
 	x.hashPrompt()
 	x.plan = x.route.Plan(x.hints(), time.Now())
-	x.serving = x.failOver()
+	target, err := x.firstTarget()
+	if err != nil {
+		return err
+	}
+	x.serving = x.failOver(target)
 	for _, a := range x.attempts {
 		if a != x.serving {
 			a.finish(errCancelled)
@@ -36,7 +40,7 @@ func (x *exchange) proxy() error {
 }
 
 func (x *exchange) hints() route.Hints {
-	hints := route.Hints{Model: x.fields.Model}
+	hints := route.Hints{Model: x.fields.Model, Only: x.holder, Enter: x.enter}
 	if x.route.Config.Balance != configs.BalanceAffinity {
 		return hints
 	}
@@ -52,8 +56,7 @@ func (x *exchange) hints() route.Hints {
 }
 
 // failOver tries targets until one answers well, or it is no use going on.
-func (x *exchange) failOver() *attempt {
-	target := x.plan.First(time.Now())
+func (x *exchange) failOver(target *route.Target) *attempt {
 	for {
 		a := x.openWithHedge(x.newAttempt(target))
 		if !a.retryable() || x.client.present.Err() != nil {

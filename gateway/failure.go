@@ -83,6 +83,8 @@ func failureOf(err error) *failure {
 	switch {
 	case errors.Is(err, middleware.ErrInvalidKey):
 		return refusal(http.StatusUnauthorized, "invalid_api_key", err.Error())
+	case errors.Is(err, middleware.ErrKeysUnavailable):
+		return refusal(http.StatusServiceUnavailable, "keys_unavailable", err.Error())
 	case errors.Is(err, ratelimit.ErrUnavailable):
 		return errLimiterDown
 	case errors.Is(err, upstream.ErrUnreachable):
@@ -110,8 +112,10 @@ func modelNotAllowed(workload, model string) *failure {
 	return refusal(http.StatusForbidden, "model_not_allowed", fmt.Sprintf("The workload %s may not use the model %q. GET /v1/models lists those that it may.", workload, model)).about("model")
 }
 
+func limitName(r *ratelimit.Refusal) string { return r.Scope + ":" + r.Kind.String() }
+
 func overLimit(r *ratelimit.Refusal) *failure {
-	f := &failure{status: http.StatusTooManyRequests, outcome: tracing.RateLimited, limit: r.Scope + ":" + r.Kind.String()}
+	f := &failure{status: http.StatusTooManyRequests, outcome: tracing.RateLimited, limit: limitName(r)}
 	if r.TooLarge {
 		f.code, f.final = "request_too_large", true
 		f.message = fmt.Sprintf("The prompt plus the most output asked for is over the whole %s limit of %d for %s. Shorten the prompt or lower max_tokens.", r.Kind, r.Limit, r.Scope)

@@ -15,6 +15,8 @@ import (
 
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/internal/recall"
+	"github.com/hopwatch/hopwatch/internal/waiting"
+	"github.com/hopwatch/hopwatch/middleware"
 	"github.com/hopwatch/hopwatch/ratelimit"
 	"github.com/hopwatch/hopwatch/tracing"
 )
@@ -23,6 +25,10 @@ import (
 type Options struct {
 	// Limiter keeps the limits' counters. It is required, and the caller closes it.
 	Limiter ratelimit.Limiter
+	// IssuedKeys are accepted beside the configured ones. It may be nil.
+	IssuedKeys middleware.IssuedKeys
+	// Responses may be nil, and stored responses are then not found.
+	Responses ResponseOwners
 	// Sampler decides which records are marked for spans.
 	Sampler tracing.Sampler
 	// Sink gets each request's record once the reply has left. It must not block.
@@ -39,6 +45,7 @@ type Gateway struct {
 	server    *fasthttp.Server
 	warnings  warnings
 	outages   warnings
+	room      waiting.Room
 	// What has been learned of upstreams' speeds and of callers' prompts.
 	estimator tracing.QueueEstimator
 	prompts   *recall.Table
@@ -62,7 +69,7 @@ func New(cfg *configs.Config, options Options) (*Gateway, error) {
 	if options.Sink == nil {
 		options.Sink = func(*tracing.Record) {}
 	}
-	compiled, err := compile(cfg, options.Limiter, &snapshot{})
+	compiled, err := compile(cfg, options, &snapshot{})
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +87,7 @@ func (g *Gateway) Reload(cfg *configs.Config) error {
 	g.reloading.Lock()
 	defer g.reloading.Unlock()
 	previous := g.snapshot.Load()
-	compiled, err := compile(cfg, g.options.Limiter, previous)
+	compiled, err := compile(cfg, g.options, previous)
 	if err != nil {
 		return err
 	}

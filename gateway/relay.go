@@ -35,6 +35,7 @@ func (x *exchange) relay(a *attempt) error {
 
 // forward writes what the attempt has ready, and notes when.
 func (x *exchange) forward(a *attempt) error {
+	x.rememberResponse(a)
 	whole := a.err != nil && !a.failed()
 	if whole || a.terminated {
 		x.settle()

@@ -107,8 +107,12 @@ func isProbe(request *fasthttp.Request) bool {
 
 func (g *Gateway) answerProbe(c *client, ctx *fasthttp.RequestCtx) {
 	status, body := http.StatusOK, "ok\n"
-	if string(ctx.URI().PathOriginal()) == "/readyz" && g.draining.Load() {
+	switch keys := g.options.IssuedKeys; {
+	case string(ctx.URI().PathOriginal()) != "/readyz":
+	case g.draining.Load():
 		status, body = http.StatusServiceUnavailable, "shutting down\n"
+	case keys != nil && !keys.Loaded() && !g.snapshot.Load().forwardsKeys():
+		status, body = http.StatusServiceUnavailable, "issued keys are not loaded yet\n"
 	}
 	c.closing = hasBody(&ctx.Request.Header)
 	reply := replyWriter{client: c, request: &ctx.Request.Header}

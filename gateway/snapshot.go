@@ -8,7 +8,6 @@ import (
 	"github.com/hopwatch/hopwatch/internal/route"
 	"github.com/hopwatch/hopwatch/internal/upstream"
 	"github.com/hopwatch/hopwatch/middleware"
-	"github.com/hopwatch/hopwatch/ratelimit"
 )
 
 // snapshot is a compiled configuration. It never changes, and a request uses one from start to end.
@@ -22,18 +21,15 @@ type snapshot struct {
 }
 
 // compile carries pools and health on from previous, which it leaves as it is.
-func compile(cfg *configs.Config, limiter ratelimit.Limiter, previous *snapshot) (*snapshot, error) {
+func compile(cfg *configs.Config, options Options, previous *snapshot) (*snapshot, error) {
 	s := &snapshot{
 		config:    cfg,
-		admission: middleware.NewAdmission(cfg, limiter),
+		admission: middleware.NewAdmission(cfg),
 		routes:    route.NewTable(cfg, previous.routes),
 		upstreams: map[string]*upstream.Upstream{},
 	}
 	var err error
 	if s.tls, err = serverTLS(cfg.TLS); err != nil {
-		return nil, err
-	}
-	if s.authenticator, err = middleware.NewAuthenticator(cfg); err != nil {
 		return nil, err
 	}
 	for name, settings := range cfg.Upstreams {
@@ -42,7 +38,9 @@ func compile(cfg *configs.Config, limiter ratelimit.Limiter, previous *snapshot)
 		}
 		s.upstreams[name].Inherit(previous.upstreams[name])
 	}
-	return s, nil
+	// Last, since it may start work in the background.
+	s.authenticator, err = middleware.NewAuthenticator(cfg, middleware.AuthOptions{Issued: options.IssuedKeys, Previous: previous.authenticator, Logger: options.Logger})
+	return s, err
 }
 
 func serverTLS(files *configs.TLS) (*tls.Config, error) {
@@ -61,6 +59,7 @@ func (s *snapshot) forwardsKeys() bool { return s.config.Auth == configs.AuthFor
 
 // retire closes what successor does not go on using. Requests that still hold s finish as they would have.
 func (s *snapshot) retire(successor *snapshot) {
+	s.authenticator.Retire(successor.authenticator)
 	for name, u := range s.upstreams {
 		u.Retire(successor.upstreams[name])
 	}

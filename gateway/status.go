@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/hopwatch/hopwatch/ratelimit"
 )
 
 // UpstreamStatus is an upstream as this gateway sees it now.
@@ -50,4 +52,39 @@ func (g *Gateway) Upstreams() []UpstreamStatus {
 		all = append(all, status)
 	}
 	return all
+}
+
+// LimitStatus is one limit's bucket, across all replicas that share it.
+type LimitStatus struct {
+	// Level is team, workload, model or upstream. For a model, Name is the workload's.
+	Level string `json:"level"`
+	Name  string `json:"name"`
+	Model string `json:"model,omitempty"`
+	// Kind is rpm, tpm or concurrency.
+	Kind      string `json:"kind"`
+	Limit     int64  `json:"limit"`
+	Remaining int64  `json:"remaining"`
+	// Reserved is what requests in flight hold: tokens, or slots.
+	Reserved int64 `json:"reserved"`
+}
+
+// Limits returns every configured limit's status.
+func (g *Gateway) Limits() ([]LimitStatus, error) {
+	all := []LimitStatus{}
+	for _, level := range g.snapshot.Load().admission.Levels() {
+		usages, err := g.options.Limiter.Inspect(level.Group, []ratelimit.Scope{level.Scope})
+		if err != nil {
+			return nil, err
+		}
+		add := func(kind ratelimit.Kind, limit, remaining, reserved int64) {
+			if limit > 0 {
+				all = append(all, LimitStatus{level.Kind, level.Name, level.Model, kind.String(), limit, remaining, reserved})
+			}
+		}
+		usage, slots := usages[0], level.Scope.Limits.Concurrency
+		add(ratelimit.RPM, usage.Requests.Limit, usage.Requests.Remaining, 0)
+		add(ratelimit.TPM, usage.Tokens.Limit, usage.Tokens.Remaining, usage.ReservedTokens)
+		add(ratelimit.Concurrency, slots, max(slots-usage.Slots, 0), usage.Slots)
+	}
+	return all, nil
 }

@@ -1,6 +1,10 @@
 package middleware
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/ratelimit"
 )
@@ -8,10 +12,27 @@ import (
 // defaultOutputTokens is reserved for a request that sets no maximum.
 const defaultOutputTokens = 1024
 
-// Admission holds requests to their workloads' limits. It does not change once built.
+// Admission knows which limits a request falls under. It does not change once built.
 type Admission struct {
-	limiter ratelimit.Limiter
-	scopes  map[string][]ratelimit.Scope
+	levels    []Level
+	workloads map[string]workloadClaims
+	upstreams map[string]ratelimit.Claim
+}
+
+// Level is one configured set of limits.
+type Level struct {
+	// Kind is team, workload, model or upstream. For a model, Name is the workload's.
+	Kind, Name, Model string
+	// Group and Scope say where its counters are.
+	Group string
+	Scope ratelimit.Scope
+}
+
+// workloadClaims has a claim for each entry of model_limits, the most specific first, and one for other models.
+type workloadClaims struct {
+	models []string
+	claims []ratelimit.Claim
+	other  ratelimit.Claim
 }
 
 // Demand is what a request is expected to use.
@@ -24,38 +45,80 @@ type Demand struct {
 	RequestOnly bool
 }
 
-// NewAdmission compiles the configured limits. Their counters live in limiter.
-func NewAdmission(cfg *configs.Config, limiter ratelimit.Limiter) *Admission {
-	a := &Admission{limiter: limiter, scopes: map[string][]ratelimit.Scope{}}
-	for name, workload := range cfg.Workloads {
-		if workload.Limits != (configs.Limits{}) {
-			limits := ratelimit.Limits{RPM: workload.Limits.RPM, TPM: workload.Limits.TPM, Concurrency: workload.Limits.Concurrency}
-			a.scopes[name] = []ratelimit.Scope{{Name: "workload:" + name, Limits: limits}}
+// NewAdmission compiles the configured limits.
+func NewAdmission(cfg *configs.Config) *Admission {
+	a := &Admission{workloads: map[string]workloadClaims{}, upstreams: map[string]ratelimit.Claim{}}
+	teams := map[string]ratelimit.Claim{}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Teams)) {
+		teams[name] = a.under(ratelimit.Claim{Group: "team:" + name}, Level{Kind: "team", Name: name}, cfg.Teams[name].Limits)
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Workloads)) {
+		// A team's workloads share its group, so that one atomic call takes all their levels.
+		team := teams[cfg.Workloads[name].Team]
+		team.Group = cmp.Or(team.Group, name)
+		a.addWorkload(name, cfg.Workloads[name], team)
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Upstreams)) {
+		if claim := a.under(ratelimit.Claim{Group: "upstream:" + name}, Level{Kind: "upstream", Name: name}, cfg.Upstreams[name].Limits); claim.Scopes != nil {
+			a.upstreams[name] = claim
 		}
 	}
 	return a
 }
 
-// Admit takes all of the workload's limits, or none. A workload without limits
-// gets the zero Decision, with neither a lease nor a refusal.
-func (a *Admission) Admit(workload *Workload, demand Demand) (ratelimit.Decision, error) {
-	scopes := a.scopes[workload.Name]
-	if len(scopes) == 0 {
-		return ratelimit.Decision{}, nil
+func (a *Admission) addWorkload(name string, workload *configs.Workload, team ratelimit.Claim) {
+	w := workloadClaims{other: a.under(team, Level{Kind: "workload", Name: name}, workload.Limits)}
+	w.models = slices.SortedFunc(maps.Keys(workload.ModelLimits), configs.BySpecificity)
+	for _, model := range w.models {
+		w.claims = append(w.claims, a.under(w.other, Level{Kind: "model", Name: name, Model: model}, workload.ModelLimits[model]))
 	}
-	return a.limiter.Acquire(ratelimit.Claim{Group: workload.Name, Scopes: scopes, Tokens: demand.reservation(scopes), RequestOnly: demand.RequestOnly})
+	a.workloads[name] = w
 }
 
-func (d Demand) reservation(scopes []ratelimit.Scope) int64 {
+// under returns claim with one more level, if that has any limit.
+func (a *Admission) under(claim ratelimit.Claim, level Level, limits configs.Limits) ratelimit.Claim {
+	if limits == (configs.Limits{}) {
+		return claim
+	}
+	level.Group, level.Scope = claim.Group, ratelimit.Scope{Name: level.Kind + ":" + level.Name, Limits: ratelimit.Limits(limits)}
+	if level.Model != "" {
+		level.Scope.Name = "workload:" + level.Name + ":model:" + level.Model
+	}
+	a.levels = append(a.levels, level)
+	claim.Scopes = append(slices.Clip(claim.Scopes), level.Scope)
+	return claim
+}
+
+// Levels returns every configured set of limits. The caller must not change them.
+func (a *Admission) Levels() []Level { return a.levels }
+
+// Claim returns what a request must take from its team, workload and model. It has no scopes if no limit applies.
+func (a *Admission) Claim(workload, model string, demand Demand) ratelimit.Claim {
+	w := a.workloads[workload]
+	for i, pattern := range w.models {
+		if !demand.RequestOnly && configs.Match(pattern, model) {
+			return demand.of(w.claims[i])
+		}
+	}
+	return demand.of(w.other)
+}
+
+// UpstreamClaim is as Claim, for one attempt's share of an upstream's capacity.
+func (a *Admission) UpstreamClaim(upstream string, demand Demand) ratelimit.Claim {
+	return demand.of(a.upstreams[upstream])
+}
+
+func (d Demand) of(claim ratelimit.Claim) ratelimit.Claim {
 	output := d.MaxTokens
 	if output == 0 {
 		output = defaultOutputTokens
-		for _, scope := range scopes {
+		for _, scope := range claim.Scopes {
 			if scope.Limits.TPM > 0 {
 				output = min(output, scope.Limits.TPM/10)
 			}
 		}
 	}
 	// No limit comes near the caps, which keep the product from overflowing.
-	return d.PromptTokens + min(d.Answers, 1<<16)*min(output, 1<<36)
+	claim.Tokens, claim.RequestOnly = d.PromptTokens+min(d.Answers, 1<<16)*min(output, 1<<36), d.RequestOnly
+	return claim
 }

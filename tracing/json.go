@@ -21,6 +21,7 @@ func (r *Record) AppendJSON(dst []byte) []byte {
 	if r.Trace.ID != [16]byte{} {
 		dst = append(hex.AppendEncode(append(dst, `,"trace_id":"`...), r.Trace.ID[:]), '"')
 	}
+	dst = appendText(dst, `,"team":`, r.Team)
 	dst = appendText(dst, `,"workload":`, r.Workload)
 	dst = appendText(dst, `,"key_id":`, r.KeyID)
 	dst = appendText(dst, `,"endpoint":`, r.Endpoint)
@@ -33,6 +34,9 @@ func (r *Record) AppendJSON(dst []byte) []byte {
 	dst = appendText(dst, `,"outcome":`, string(r.Outcome))
 	dst = appendText(dst, `,"error_code":`, r.ErrorCode)
 	dst = appendText(dst, `,"limit":`, r.Limit)
+	if r.Shadow {
+		dst = append(dst, `,"shadow":true`...)
+	}
 	dst = r.appendTimings(dst)
 	dst = r.Phases.appendJSON(dst)
 	dst = r.Tokens.appendJSON(dst)

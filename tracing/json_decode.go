@@ -12,6 +12,8 @@ type recordJSON struct {
 	Time              time.Time             `json:"time"`
 	ID                string                `json:"id"`
 	TraceID           string                `json:"trace_id"`
+	Team              string                `json:"team"`
+	Shadow            bool                  `json:"shadow"`
 	Workload          string                `json:"workload"`
 	KeyID             string                `json:"key_id"`
 	Endpoint          string                `json:"endpoint"`
@@ -101,7 +103,7 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 
 func (j *recordJSON) record() Record {
 	r := Record{
-		Time: j.Time, ID: j.ID, Workload: j.Workload, KeyID: j.KeyID,
+		Time: j.Time, ID: j.ID, Team: j.Team, Shadow: j.Shadow, Workload: j.Workload, KeyID: j.KeyID,
 		Endpoint: j.Endpoint, Model: j.Model, Stream: j.Stream,
 		Upstream: j.Upstream, UpstreamModel: j.UpstreamModel, UpstreamRequestID: j.UpstreamRequestID,
 		Status: j.Status, Outcome: j.Outcome, ErrorCode: j.ErrorCode, Limit: j.Limit,

@@ -13,6 +13,7 @@ type Record struct {
 	ID    string
 	Trace Trace
 
+	Team     string
 	Workload string
 	KeyID    string
 
@@ -35,8 +36,9 @@ type Record struct {
 	Status    int
 	Outcome   Outcome
 	ErrorCode string
-	// Limit names the limit that refused the request.
-	Limit string
+	// Limit names the limit that refused the request or, if Shadow is true, would have.
+	Limit  string
+	Shadow bool
 
 	Total       time.Duration
 	TTFT        Timing

@@ -32,6 +32,7 @@ func (b *spanBatch) addServer(r *Record) {
 	span.text("http.route", r.Endpoint)
 	span.count("http.response.status_code", int64(r.Status))
 	span.text("hopwatch.request_id", r.ID)
+	span.text("hopwatch.team", r.Team)
 	span.text("hopwatch.workload", r.Workload)
 	span.text("hopwatch.key_id", r.KeyID)
 	span.text("hopwatch.model", r.Model)

@@ -35,6 +35,7 @@ type app struct {
 
 	monitor *monitor.Monitor
 	limiter ratelimit.Limiter
+	storage *storage
 	gateway *gateway.Gateway
 	admin   *http.Server
 }
@@ -78,7 +79,13 @@ func (a *app) startGateway(cfg *configs.Config) (err error) {
 	if a.observe != nil {
 		sink = func(r *tracing.Record) { a.monitor.Observe(r); a.observe(r) }
 	}
-	a.gateway, err = gateway.New(cfg, gateway.Options{Limiter: a.limiter, Sampler: a.monitor.Sampler(), Sink: sink, Logger: a.logger})
+	// A gateway that has no file of its own leaves none behind.
+	if a.storage, err = openStorage(cfg, a.file != "", a.logger); err != nil {
+		return err
+	}
+	options := gateway.Options{Limiter: a.limiter, Sampler: a.monitor.Sampler(), Sink: sink, Logger: a.logger}
+	a.storage.offerTo(&options)
+	a.gateway, err = gateway.New(cfg, options)
 	return err
 }
 
@@ -91,6 +98,7 @@ func (a *app) startAdmin(cfg *configs.Config) error {
 	a.admin = &http.Server{
 		Handler: admin.New(admin.Options{
 			Config: func() configs.Admin { return a.current.Load().Admin }, Monitor: a.monitor, Gateway: a.gateway, Reload: a.reload,
+			Keys: a.storage.keys, HasWorkload: func(name string) bool { return a.current.Load().Workloads[name] != nil },
 		}),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
@@ -121,6 +129,9 @@ func (a *app) stop() {
 	}
 	if a.admin != nil {
 		a.warn("the admin port did not close", a.admin.Close())
+	}
+	if a.storage != nil {
+		a.warn("some stored data was not saved", a.storage.close())
 	}
 }
 

@@ -53,6 +53,7 @@ func keysNeedingRestart(running, wanted *configs.Config) []string {
 	}{
 		{"listen", running.Listen == wanted.Listen},
 		{"admin.listen", running.Admin.Listen == wanted.Admin.Listen},
+		{"data_dir", running.DataDir == wanted.DataDir},
 		{"redis", reflect.DeepEqual(running.Redis, wanted.Redis)},
 		{"telemetry", running.Telemetry == wanted.Telemetry},
 	} {

@@ -31,7 +31,7 @@ var tokenTypes = [...]string{"input", "output", "cached", "cache_write", "reason
 // metrics counts records in Prometheus's terms.
 type metrics struct {
 	attempts                     *attemptMetrics
-	requests, tokens             *prometheus.CounterVec
+	requests, tokens, shadow     *prometheus.CounterVec
 	phases, ttft, tpot, duration *prometheus.HistogramVec
 
 	mu     sync.RWMutex
@@ -85,6 +85,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	return &metrics{
 		attempts: newAttemptMetrics(registry),
 		requests: counter("hopwatch_requests_total", "Finished requests.", "outcome"),
+		shadow:   counter("hopwatch_shadow_refusals_total", "Requests that a limit would have refused, but for shadow.", "limit"),
 		tokens:   counter("hopwatch_tokens_total", "Tokens used. Input includes cached and cache_write; output includes reasoning.", "type"),
 		phases:   histogram("hopwatch_phase_seconds", "Time that requests spent in each phase.", phaseBuckets, "phase"),
 		ttft:     histogram("gen_ai_server_time_to_first_token_seconds", "Time until the first output was written to the caller.", ttftBuckets),
@@ -99,6 +100,9 @@ func (m *metrics) observe(r *tracing.Record) {
 	s := m.seriesOf(r)
 	s.requests(r.Outcome).Inc()
 	m.attempts.observe(r, s.model)
+	if r.Shadow {
+		m.shadow.WithLabelValues(validLabels(r.Workload, s.model, r.Upstream, r.Limit)...).Inc()
+	}
 	exemplar := s.exemplar(r)
 	observeDuration(s.duration(), r.Total, exemplar)
 	if r.TTFT.Known {

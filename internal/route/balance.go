@@ -34,7 +34,11 @@ func byWeight(ready []candidate) candidate {
 func (p *Plan) byLatency(ready []candidate, now time.Time) candidate {
 	neglected := slices.MinFunc(ready, func(a, b candidate) int { return a.begunAt.Compare(b.begunAt) })
 	b := p.route.budgets
-	if neglected.begunAt.IsZero() || (now.Sub(neglected.begunAt) >= staleAfter && b.spend(&b.explores)) {
+	if neglected.begunAt.IsZero() {
+		return neglected
+	}
+	if now.Sub(neglected.begunAt) >= staleAfter && b.has(&b.explores) {
+		b.spend(&b.explores)
 		return neglected
 	}
 	// One that has not answered yet is taken for twice as slow as the slowest that has.

@@ -36,13 +36,16 @@ func (b *budgets) earn(now time.Time) {
 	b.explores = min(b.explores+exploreShare, 1)
 }
 
-// spend takes one from an account of b's, if it has one.
-func (b *budgets) spend(account *float64) bool {
+// has reports whether an account of b's can pay for one more.
+func (b *budgets) has(account *float64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if *account < 1 {
-		return false
-	}
+	return *account >= 1
+}
+
+// spend may leave a debt, when several asked at once. Later earnings pay it off.
+func (b *budgets) spend(account *float64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	*account--
-	return true
 }

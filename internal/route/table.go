@@ -73,9 +73,7 @@ func NewTable(cfg *configs.Config, previous *Table) *Table {
 			t.exact[name] = r
 		}
 	}
-	slices.SortFunc(t.patterns, func(a, b *Route) int {
-		return cmp.Or(cmp.Compare(len(b.Name), len(a.Name)), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(t.patterns, func(a, b *Route) int { return configs.BySpecificity(a.Name, b.Name) })
 	for name := range cfg.Upstreams {
 		t.direct[name] = t.compile("", &configs.Model{Targets: []configs.Target{{Upstream: name, Weight: 1}}, MaxAttempts: 1}, previous)
 	}
@@ -126,6 +124,11 @@ func (t *Table) Find(model string) *Route {
 
 // Direct returns a route to one upstream, for calls that name no model, or nil if there is no such upstream.
 func (t *Table) Direct(upstream string) *Route { return t.direct[upstream] }
+
+// Reaches reports whether any of the route's targets or fallbacks is on an upstream.
+func (r *Route) Reaches(upstream string) bool {
+	return slices.ContainsFunc(r.targets, func(t *Target) bool { return t.Upstream == upstream })
+}
 
 // Names returns the configured names that are not patterns, sorted.
 func (t *Table) Names() []string { return slices.Sorted(maps.Keys(t.exact)) }

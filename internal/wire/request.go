@@ -26,9 +26,14 @@ type Request struct {
 	Choices      int64 // n, at least 1
 	WantsUsage   bool  // stream_options.include_usage
 	PromptTokens int64 // an estimate
+	// PreviousResponse is previous_response_id, and Unstored is true if store is false.
+	PreviousResponse string
+	Unstored         bool
 
 	rename   splice // where another model's name goes
 	askUsage splice // what turns include_usage on
+	maxima   [2]maximum
+	caps     []splice
 	layout   promptLayout
 	form     bool // the body is multipart, not JSON
 }
@@ -54,6 +59,8 @@ const (
 	optionMaxTokens
 	optionMaxCompletionTokens
 	optionMaxOutputTokens
+	optionPreviousResponse
+	optionStore
 )
 
 var optionKeys = [...]string{
@@ -65,6 +72,8 @@ var optionKeys = [...]string{
 	optionMaxTokens:           "max_tokens",
 	optionMaxCompletionTokens: "max_completion_tokens",
 	optionMaxOutputTokens:     "max_output_tokens",
+	optionPreviousResponse:    "previous_response_id",
+	optionStore:               "store",
 }
 
 var (
@@ -72,7 +81,7 @@ var (
 		Other:       {optionModel, optionStream},
 		Chat:        {optionModel, optionStream, optionStreamOptions, optionChoices, optionMaxTokens, optionMaxCompletionTokens},
 		Completions: {optionModel, optionStream, optionStreamOptions, optionChoices, optionMaxTokens},
-		Responses:   {optionModel, optionStream, optionMaxOutputTokens},
+		Responses:   {optionModel, optionStream, optionMaxOutputTokens, optionPreviousResponse, optionStore},
 		Messages:    {optionModel, optionStream, optionMaxTokens},
 		Embeddings:  {optionModel},
 	}
@@ -244,9 +253,18 @@ func (r *Request) set(o option, at span, raw []byte) (err error) {
 	case optionChoices:
 		count, err = readCount(o, raw, choicesCeiling)
 		r.Choices = max(1, count)
+	case optionPreviousResponse:
+		if raw[0] == '"' {
+			r.PreviousResponse = unescape(raw[1 : len(raw)-1])
+		} else if raw[0] != 'n' {
+			err = o.refuse("must be a string")
+		}
+	case optionStore:
+		r.Unstored = raw[0] == 'f'
 	default:
 		count, err = readCount(o, raw, maxTokensCeiling)
 		r.MaxTokens = max(r.MaxTokens, count)
+		r.maxima[min(r.maxima[0].end, 1)] = maximum{at, count}
 	}
 	return err
 }

@@ -61,7 +61,7 @@ func TestInspectReadsEachAPIsOwnFields(t *testing.T) {
 		{"/messages", `{"model":"m","max_tokens":64.0,"n":4}`, Request{Model: "m", Choices: 1, MaxTokens: 64}},
 	} {
 		got := inspected(t, FindEndpoint([]byte(c.path)), c.body)
-		got.PromptTokens, got.rename, got.askUsage = 0, splice{}, splice{}
+		got.PromptTokens, got.rename, got.askUsage, got.maxima = 0, splice{}, splice{}, [2]maximum{}
 		if !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v", c.body, got)
 		}

@@ -12,6 +12,7 @@ const (
 	fieldEnvelope // a whole reply within an event
 	fieldEventType
 	fieldSequence
+	fieldID
 	fieldServerTiming // the header's value, within an event
 	fieldChoice
 	fieldFinishReason
@@ -111,6 +112,8 @@ func rootMember(key []byte) field {
 
 func outcomeMember(key []byte) field {
 	switch string(key) {
+	case "id":
+		return fieldID
 	case "usage":
 		return fieldUsage
 	case "error":

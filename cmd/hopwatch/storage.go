@@ -1,0 +1,75 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+
+	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/gateway"
+	"github.com/hopwatch/hopwatch/internal/keys"
+	"github.com/hopwatch/hopwatch/internal/owners"
+	"github.com/hopwatch/hopwatch/internal/store"
+)
+
+// storage is what outlasts the process: issued keys, and the owners of stored responses.
+type storage struct {
+	keys    *keys.Registry // nil if nothing is kept
+	owners  *owners.Book
+	closers []io.Closer
+}
+
+// openStorage keeps nothing unless lasting is true.
+func openStorage(cfg *configs.Config, lasting bool, logger *slog.Logger) (*storage, error) {
+	s := &storage{}
+	var kept store.Store
+	var err error
+	if lasting {
+		if kept, err = s.openStore(cfg); err == nil {
+			s.keys, err = keys.Open(kept, logger)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	s.owners = owners.Open(kept, logger)
+	s.closers = append(s.closers, s.owners)
+	return s, nil
+}
+
+func (s *storage) openStore(cfg *configs.Config) (store.Store, error) {
+	if cfg.Redis == nil {
+		file, err := store.OpenFile(cfg.DataDir)
+		if err != nil {
+			return nil, fmt.Errorf("data_dir: %w", err)
+		}
+		s.closers = append(s.closers, file)
+		return file, nil
+	}
+	// Connections of its own, so that loading keys never delays admission.
+	client, err := openRedis(cfg.Redis)
+	if err != nil {
+		return nil, err
+	}
+	s.closers = append(s.closers, client)
+	return store.NewRedis(client, cfg.Redis.Prefix), nil
+}
+
+func (s *storage) offerTo(options *gateway.Options) {
+	options.Responses = s.owners
+	if s.keys != nil {
+		options.IssuedKeys = s.keys
+	}
+}
+
+func (s *storage) close() (err error) {
+	if s.keys != nil {
+		s.keys.Close()
+	}
+	for _, closer := range slices.Backward(s.closers) {
+		err = errors.Join(err, closer.Close())
+	}
+	return err
+}
