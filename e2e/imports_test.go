@@ -13,7 +13,7 @@ const module = "github.com/hopwatch/hopwatch/"
 
 // mayImport lists what each package may import from this module, its tests aside.
 var mayImport = map[string][]string{
-	"gateway":           {"middleware", "ratelimit", "tracing", "configs", "internal/wire", "internal/socket", "internal/upstream", "internal/route", "internal/recall"},
+	"gateway":           {"middleware", "ratelimit", "tracing", "configs", "internal/wire", "internal/socket", "internal/upstream", "internal/route", "internal/recall", "internal/waiting"},
 	"middleware":        {"configs", "ratelimit", "internal/wire"},
 	"ratelimit":         {},
 	"tracing":           {},
@@ -24,7 +24,11 @@ var mayImport = map[string][]string{
 	"internal/upstream": {"configs", "internal/socket"},
 	"internal/route":    {"configs", "internal/recall", "internal/wire"},
 	"internal/monitor":  {"configs", "tracing"},
-	"internal/admin":    {"configs", "gateway", "tracing", "internal/monitor"},
+	"internal/admin":    {"configs", "gateway", "tracing", "internal/monitor", "internal/keys"},
+	"internal/store":    {},
+	"internal/keys":     {"internal/store"},
+	"internal/owners":   {"internal/store"},
+	"internal/waiting":  {},
 	"internal/sim":      {"internal/wire"},
 	"internal/demo":     {"configs", "tracing", "internal/sim"},
 	"internal/testenv":  {},

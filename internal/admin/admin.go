@@ -7,6 +7,7 @@ import (
 
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/gateway"
+	"github.com/hopwatch/hopwatch/internal/keys"
 	"github.com/hopwatch/hopwatch/internal/monitor"
 )
 
@@ -18,6 +19,10 @@ type Options struct {
 	Gateway *gateway.Gateway
 	// Reload applies the configuration file again, and returns the changed keys that need a restart.
 	Reload func() (needsRestart []string, err error)
+	// Keys is nil if this gateway issues no keys.
+	Keys *keys.Registry
+	// HasWorkload reports whether the configuration now in force has a workload.
+	HasWorkload func(name string) bool
 }
 
 // New returns the admin port's routes behind their guard.
@@ -33,9 +38,10 @@ func New(options Options) http.Handler {
 	readOnly("/api/upstreams", listUpstreams(options.Gateway))
 	mux.Handle("POST /api/reload", reloadWith(options.Reload))
 	mux.Handle("/api/reload", methodNotAllowed("POST"))
+	keyRoutes{options.Keys, options.HasWorkload}.register(mux)
 	mux.HandleFunc("/", notFound)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		guard(string(options.Config().Token), mux).ServeHTTP(w, r)
+		guard(options.Config(), mux).ServeHTTP(w, r)
 	})
 }
 
