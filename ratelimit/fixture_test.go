@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/hopwatch/hopwatch/internal/testenv"
 )
 
@@ -33,6 +35,10 @@ func redisAt(t testing.TB, url string, c *clock, options RedisOptions, adjust ..
 	if err != nil {
 		t.Fatal(err)
 	}
+	return redisOn(t, client, c, options, adjust...)
+}
+
+func redisOn(t testing.TB, client redis.UniversalClient, c *clock, options RedisOptions, adjust ...func(*sender)) *Redis {
 	options.Timeout = cmp.Or(options.Timeout, patient)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	r := newRedis(client, options)

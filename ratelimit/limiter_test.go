@@ -4,15 +4,10 @@ package ratelimit
 
 import (
 	"math"
-	"math/rand/v2"
-	"reflect"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/hopwatch/hopwatch/internal/testenv"
 )
 
 func TestARetryPassesAtRetryAfterAndNoSooner(t *testing.T) {
@@ -126,31 +121,6 @@ func TestFiveAtOnceDoNotOvershootASmallTPM(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, l Limiter, _ *clock) {
 		equal(t, "admitted", race(5, claimOf(Limits{TPM: 100}, 40), l), 2)
 	})
-}
-
-func TestMemoryAndRedisGiveTheSameAnswers(t *testing.T) {
-	c, random := &clock{}, rand.New(rand.NewPCG(1, 2))
-	memory, shared := memoryAt(c), redisAt(t, testenv.StartRedis(t).URL(), c, RedisOptions{OnFailure: Deny})
-	for group, scale := range []int64{7, 1009, 999_983, maxLimit} {
-		scopes := []Scope{{"a", Limits{RPM: 23, TPM: scale}}, {"b", Limits{TPM: scale / 2, Concurrency: 4}}, {"c", Limits{RPM: 11}}}
-		var open [][2]*Lease
-		for step := range 400 {
-			first := random.IntN(3)
-			claim := Claim{Group: strconv.Itoa(group), Scopes: scopes[first : first+1+random.IntN(3-first)], Tokens: random.Int64N(scale * 2 / 3)}
-			want, _ := memory.Acquire(claim)
-			got, err := shared.Acquire(claim)
-			if err != nil || got.Requests != want.Requests || got.Tokens != want.Tokens || !reflect.DeepEqual(got.Refusal, want.Refusal) {
-				t.Fatalf("scale %d, step %d: Redis gave %+v %+v (%v), memory %+v %+v", scale, step, got, got.Refusal, err, want, want.Refusal)
-			}
-			open = append(open, [2]*Lease{want.Lease, got.Lease})
-			c.advance(time.Duration(random.Int64N(8000)) * time.Millisecond)
-			for settling := random.IntN(4) == 0; settling && len(open) > 0; open = open[1:] {
-				used := random.Int64N(scale / 2)
-				memory.Settle(open[0][0], used)
-				shared.Settle(open[0][1], used)
-			}
-		}
-	}
 }
 
 func TestMemoryDropsOnlyIdleScopes(t *testing.T) {

@@ -135,7 +135,9 @@ func TestCallsThatTimedOutAndRanLaterAreChargedOnce(t *testing.T) {
 	_, err := l.Acquire(claim)
 	equal(t, "error", err, ErrUnavailable)
 	l.Settle(lease, 300)
-	eventually(t, "the connection is given up", func() bool { return l.sender.client.PoolStats().Misses >= 2 })
+	eventually(t, "the connection is given up", func() bool {
+		return l.sender.client.PoolStats().PipelineStats.Misses >= 2
+	})
 	server.Thaw()
 	eventually(t, "the outage ends", func() bool { return !l.Degraded() })
 	equal(t, "closing", l.Close(), nil)

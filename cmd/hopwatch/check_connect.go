@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/internal/upstream"
+	"github.com/hopwatch/hopwatch/middleware"
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
@@ -32,7 +34,7 @@ func tryConnections(ctx context.Context, cfg *configs.Config) []connection {
 	ctx, cancel := context.WithTimeout(ctx, connectCheckLimit)
 	defer cancel()
 	names := slices.Sorted(maps.Keys(cfg.Upstreams))
-	results := make([]connection, len(names)+2)
+	results := make([]connection, len(names)+2+len(cfg.JWT))
 	var tries sync.WaitGroup
 	for i, name := range names {
 		tries.Go(func() { results[i] = tryUpstream(ctx, name, cfg.Upstreams[name], cfg.Auth) })
@@ -41,6 +43,11 @@ func tryConnections(ctx context.Context, cfg *configs.Config) []connection {
 		tries.Go(func() { results[len(names)] = tryRedis(ctx, cfg.Redis) })
 	}
 	tries.Go(func() { results[len(names)+1] = tryCollector(ctx, cfg.Telemetry.OTLPEndpoint) })
+	for i, issuer := range cfg.JWT {
+		if issuer.JWKSURL != "" {
+			tries.Go(func() { results[len(names)+2+i] = tryJWKS(ctx, i, issuer.JWKSURL) })
+		}
+	}
 	tries.Wait()
 	return slices.DeleteFunc(results, func(c connection) bool { return c == connection{} })
 }
@@ -82,6 +89,21 @@ func tryUpstream(ctx context.Context, name string, cfg *configs.Upstream, auth c
 		return c.failed(answer, "check the upstream's health and quota")
 	}
 	return c.failed(answer, "check the path of base_url")
+}
+
+func tryJWKS(ctx context.Context, index int, address string) connection {
+	c := connection{Name: fmt.Sprintf("jwt[%d]", index)}
+	if parsed, err := url.Parse(address); err == nil {
+		c.Address = withoutSecrets(*parsed)
+	}
+	count, err := middleware.ProbeJWKS(ctx, address)
+	if quoting, ok := errors.AsType[*url.Error](err); ok {
+		err = quoting.Err // without the URL's query
+	}
+	if err != nil {
+		return c.failed(err, "check that the provider is running, and jwks_url")
+	}
+	return c.passed(fmt.Sprintf("usable keys: %d", count))
 }
 
 // tryCollector returns the zero connection if spans are off.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/url"
 	"slices"
@@ -13,6 +14,8 @@ import (
 	"github.com/hopwatch/hopwatch/configs"
 )
 
+var errClusterNode = errors.New("this is a node of a Redis Cluster")
+
 func tryRedis(ctx context.Context, cfg *configs.Redis) connection {
 	c, settings := describeRedis(cfg)
 	client, err := openRedis(cfg)
@@ -23,7 +26,11 @@ func tryRedis(ctx context.Context, cfg *configs.Redis) connection {
 	var mu sync.Mutex
 	risks := map[string]bool{}
 	err = onEachMaster(ctx, client, func(ctx context.Context, master *redis.Client) error {
-		found := keyRisks(master.InfoMap(ctx))
+		info := master.InfoMap(ctx)
+		if !cfg.Cluster && info.Item("Cluster", "cluster_enabled") == "1" {
+			return errClusterNode
+		}
+		found := keyRisks(info)
 		mu.Lock()
 		for _, risk := range found {
 			risks[risk] = true
@@ -32,6 +39,9 @@ func tryRedis(ctx context.Context, cfg *configs.Redis) connection {
 		// Limits need scripts, which a server that answers PING may still forbid.
 		return master.Eval(ctx, "return 1", nil).Err()
 	})
+	if errors.Is(err, errClusterNode) {
+		return c.failed(err, "set redis.cluster to true")
+	}
 	if err == nil {
 		// The first line marks the script as one that writes, which a read-only replica
 		// refuses. The key meets the ACL's patterns, and a cluster's routing.

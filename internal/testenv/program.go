@@ -12,6 +12,7 @@ var installCommands = map[string]string{
 	"curl":           "apt-get install curl",
 	"nginx":          "apt-get install nginx-light",
 	"promtool":       "apt-get install prometheus",
+	"valkey-server":  "micromamba install -c conda-forge valkey-server",
 	"llama-server":   "micromamba install -c conda-forge llama.cpp",
 	"docker-compose": "micromamba install -c conda-forge docker-compose",
 }

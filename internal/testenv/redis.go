@@ -17,20 +17,38 @@ type Redis struct {
 	// Addr is its host and port, which a restart keeps.
 	Addr string
 
-	t       testing.TB
-	args    []string
-	log     string
-	process *exec.Cmd
+	t        testing.TB
+	program  string
+	password string
+	args     []string
+	log      string
+	process  *exec.Cmd
 }
 
 // StartRedis runs redis-server, with any further arguments, until the test ends.
 func StartRedis(t testing.TB, extraArgs ...string) *Redis {
 	t.Helper()
+	return newRedis(t, "redis-server").start(extraArgs)
+}
+
+// StartValkey is [StartRedis] for valkey-server.
+func StartValkey(t testing.TB, extraArgs ...string) *Redis {
+	t.Helper()
+	return newRedis(t, "valkey-server").start(extraArgs)
+}
+
+func newRedis(t testing.TB, program string) *Redis {
 	dir := t.TempDir()
-	r := &Redis{Addr: FreeAddr(t), t: t, log: filepath.Join(dir, "redis.log")}
+	r := &Redis{Addr: FreeAddr(t), t: t, program: program, log: filepath.Join(dir, "redis.log")}
 	host, port, _ := net.SplitHostPort(r.Addr)
-	r.args = append([]string{"--bind", host, "--port", port, "--save", "", "--dir", dir, "--logfile", r.log}, extraArgs...)
+	r.args = []string{"--bind", host, "--port", port, "--save", "", "--dir", dir, "--logfile", r.log}
 	t.Cleanup(r.Stop)
+	return r
+}
+
+func (r *Redis) start(extraArgs []string) *Redis {
+	r.t.Helper()
+	r.args = append(r.args, extraArgs...)
 	r.Restart()
 	return r
 }
@@ -66,7 +84,7 @@ func (r *Redis) Stop() {
 func (r *Redis) Restart() {
 	r.t.Helper()
 	r.Stop()
-	process := exec.Command(Program(r.t, "redis-server"), r.args...)
+	process := exec.Command(Program(r.t, r.program), r.args...)
 	dieWithParent(process)
 	if err := process.Start(); err != nil {
 		r.t.Fatalf("starting redis-server: %v", err)
