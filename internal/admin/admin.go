@@ -36,6 +36,7 @@ func New(options Options) http.Handler {
 	readOnly("/api/requests", listRequests(options.Monitor.Recent()))
 	readOnly("/api/requests/{id}", showRequest(options.Monitor.Recent()))
 	readOnly("/api/upstreams", listUpstreams(options.Gateway))
+	readOnly("/api/limits", listLimits(options.Gateway))
 	mux.Handle("POST /api/reload", reloadWith(options.Reload))
 	mux.Handle("/api/reload", methodNotAllowed("POST"))
 	keyRoutes{options.Keys, options.HasWorkload}.register(mux)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -18,7 +19,8 @@ import (
 )
 
 const (
-	backupVersion = 1
+	// BackupVersion is the format that exports are written in.
+	BackupVersion = 1
 	// MaxBackupSize is the most bytes that [ReadBackup] takes.
 	MaxBackupSize = 128 << 20
 )
@@ -54,19 +56,22 @@ func readBackup(file io.Reader) (Backup, error) {
 	if len(text) > MaxBackupSize {
 		return Backup{}, fmt.Errorf("an export is at most %d MiB: export one workload at a time", MaxBackupSize>>20)
 	}
+	if !utf8.Valid(text) {
+		return Backup{}, errors.New("the file is not UTF-8 text: save it as UTF-8")
+	}
 	var outline struct {
 		Version int               `json:"hopwatch_keys"`
 		Keys    []json.RawMessage `json:"keys"`
 	}
 	switch err := json.Unmarshal(text, &outline); {
-	case outline.Version > backupVersion:
-		return Backup{}, fmt.Errorf("a newer Hopwatch wrote this export (version %d, and this one reads %d): import it with that version", outline.Version, backupVersion)
+	case outline.Version > BackupVersion:
+		return Backup{}, fmt.Errorf("a newer Hopwatch wrote this export (version %d, and this one reads %d): import it with that version", outline.Version, BackupVersion)
 	case err != nil:
 		return Backup{}, fmt.Errorf("this is not the JSON that `hopwatch keys export` writes: %w", withLine(err, text))
-	case outline.Version != backupVersion || outline.Keys == nil:
+	case outline.Version != BackupVersion || outline.Keys == nil:
 		return Backup{}, errors.New(`"hopwatch_keys" or "keys" is missing: give a file that ` + "`hopwatch keys export` wrote")
 	}
-	backup := Backup{Version: backupVersion, Keys: make([]Exported, len(outline.Keys))}
+	backup := Backup{Version: BackupVersion, Keys: make([]Exported, len(outline.Keys))}
 	for i, raw := range outline.Keys {
 		if err := backup.Keys[i].decode(raw); err != nil {
 			return Backup{}, fmt.Errorf("key %d of %d: %w", i+1, len(outline.Keys), err)

@@ -136,15 +136,20 @@ func retryConflicts(attempt func() error) (err error) {
 
 // save writes records if the store still holds what was read, and then applies them here. It needs the turn.
 func (r *Registry) save(ctx context.Context, read map[string][]byte, records ...Record) (err error) {
+	if len(records) == 0 {
+		return nil
+	}
 	writes := make([]store.Write, len(records))
 	for i, record := range records {
 		if writes[i], err = record.replacing(read[record.ID]); err != nil {
 			return err
 		}
 	}
-	if err := r.store.Apply(ctx, keysTable, writes); err != nil {
+	written, err := r.store.Apply(ctx, keysTable, writes)
+	if err != nil {
 		return err
 	}
+	r.written = &written
 	for _, record := range records {
 		r.remember(record)
 	}

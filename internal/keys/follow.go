@@ -47,18 +47,32 @@ func (r *Registry) complain(err error) {
 // refresh needs the turn.
 func (r *Registry) refresh(ctx context.Context) error {
 	if r.Loaded() {
-		err := catchUp(ctx, r.store, keysTable, &r.revision, func(id string, value []byte) error {
-			record, err := decodeRecord(id, value)
-			if err == nil {
-				r.remember(record)
-			}
-			return err
-		})
-		if !errors.Is(err, store.ErrReload) {
+		if err := r.applyChanges(ctx); !errors.Is(err, store.ErrReload) {
 			return err
 		}
 	}
 	return r.reload(ctx)
+}
+
+func (r *Registry) applyChanges(ctx context.Context) error {
+	apply := func(id string, value []byte) error {
+		record, err := decodeRecord(id, value)
+		if err == nil {
+			r.remember(record)
+		}
+		return err
+	}
+	if err := catchUp(ctx, r.store, keysTable, &r.revision, apply); err != nil {
+		return err
+	}
+	// A store that went back to just before our own write would otherwise look unchanged.
+	if r.written != nil && *r.written != r.revision {
+		if _, err := r.store.Changes(ctx, keysTable, *r.written, apply); err != nil {
+			return err
+		}
+	}
+	r.written = nil
+	return nil
 }
 
 // catchUp visits a table's changes, and moves the revision along.
@@ -87,7 +101,7 @@ func (r *Registry) reload(ctx context.Context) error {
 	r.mu.Lock()
 	r.entries = fresh
 	r.mu.Unlock()
-	r.revision = revision
+	r.revision, r.written = revision, nil
 	r.loaded.Store(true)
 	return nil
 }

@@ -40,7 +40,7 @@ func (r *Registry) List(ctx context.Context, query Query) (Page, error) {
 
 // Export returns keys with their digests, which [Registry.Import] takes.
 func (r *Registry) Export(ctx context.Context, query Query) (Backup, error) {
-	backup := Backup{Version: backupVersion}
+	backup := Backup{Version: BackupVersion}
 	err := r.whenCurrent(ctx, func() error {
 		if err := r.uses.refresh(ctx, r.store); err != nil {
 			return err

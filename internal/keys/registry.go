@@ -34,6 +34,8 @@ type Registry struct {
 	// follows, and its holder may read entries without mu.
 	turn     chan struct{}
 	revision store.Revision
+	// written is this replica's last write, until the feed has led past it.
+	written *store.Revision
 	// unsaved holds revocations and expiries that the store has lost.
 	unsaved []Record
 	uses    storedUses

@@ -117,6 +117,9 @@ func (r *Registry) advanceUses(ctx context.Context, seconds map[string]int64) er
 				writes = append(writes, store.Write{Key: id, Old: stored[id], New: strconv.AppendInt(nil, seconds[id], 10)})
 			}
 		}
-		return r.store.Apply(ctx, usesTable, writes)
+		if len(writes) > 0 {
+			_, err = r.store.Apply(ctx, usesTable, writes)
+		}
+		return err
 	})
 }

@@ -22,13 +22,14 @@ func (f *file) feedOf(table string) *feed {
 	return f.feeds[table]
 }
 
-func (d *feed) add(writes []Write) {
+func (d *feed) add(writes []Write) Revision {
 	keys := make([]string, len(writes))
 	for i, write := range writes {
 		keys[i] = write.Key
 	}
 	d.head.number++
 	d.recent = append(d.recent[max(0, len(d.recent)+1-feedLength):], keys)
+	return d.head
 }
 
 func (d *feed) after(since Revision) (keys []string, reached Revision, err error) {
@@ -60,10 +61,7 @@ func (f *file) Get(_ context.Context, table string, keys []string) (map[string][
 	return records, err
 }
 
-func (f *file) Apply(_ context.Context, table string, writes []Write) error {
-	if len(writes) == 0 {
-		return nil
-	}
+func (f *file) Apply(_ context.Context, table string, writes []Write) (Revision, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	bucket := tableBucket(table)
@@ -78,10 +76,10 @@ func (f *file) Apply(_ context.Context, table string, writes []Write) error {
 		}
 		return nil
 	})
-	if err == nil {
-		f.feedOf(table).add(writes)
+	if err != nil {
+		return Revision{}, err
 	}
-	return err
+	return f.feedOf(table).add(writes), nil
 }
 
 func (f *file) Load(_ context.Context, table string, visit Visitor) (Revision, error) {

@@ -68,16 +68,16 @@ func recordsOf(pairs []string) map[string][]byte {
 	return records
 }
 
-func (s *redisStore) Apply(ctx context.Context, table string, writes []Write) error {
-	if len(writes) == 0 {
-		return nil
-	}
+func (s *redisStore) Apply(ctx context.Context, table string, writes []Write) (Revision, error) {
 	args := []any{feedLength, rand.Text()}
 	for _, write := range writes {
 		args = append(args, write.Key, write.Old, write.New)
 	}
-	_, err := s.run(ctx, table, "apply", args...)
-	return err
+	reply, err := s.run(ctx, table, "apply", args...)
+	if err != nil {
+		return Revision{}, err
+	}
+	return revisionOf(reply)
 }
 
 // Load reads the head first: the feed then brings what was written during the

@@ -31,8 +31,9 @@ var (
 type Store interface {
 	// Get returns those of the named records that exist.
 	Get(ctx context.Context, table string, keys []string) (map[string][]byte, error)
-	// Apply makes all the writes, or none. After an error other than [ErrConflict], it may be either.
-	Apply(ctx context.Context, table string, writes []Write) error
+	// Apply makes all the writes, as the revision that it returns, or none.
+	// After an error other than [ErrConflict], it may be either.
+	Apply(ctx context.Context, table string, writes []Write) (Revision, error)
 	// Load visits every record at least once, and returns the revision to follow
 	// changes from. A value is valid only during its visit, which must not use the store.
 	Load(ctx context.Context, table string, visit Visitor) (Revision, error)

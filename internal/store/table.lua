@@ -62,7 +62,7 @@ function operations.apply()
   local number = decimal(head + 1)
   redis.call('HSET', hash, 'format', format, 'head', number, 'f:' .. number, cjson.encode(entry))
   redis.call('HDEL', hash, 'f:' .. decimal(head + 1 - tonumber(ARGV[3])))
-  return {'ok'}
+  return {'ok', number, ARGV[4]}
 end
 
 -- Arguments: a revision's number and tag, and how many records are enough.
