@@ -56,38 +56,42 @@ func (x *exchange) demand() middleware.Demand {
 	return demand
 }
 
-// admit takes all of the caller's limits, or none.
-func (x *exchange) admit() error {
-	workload := x.caller.Workload
-	claim := x.snapshot.admission.Claim(workload.Name, x.fields.Model, x.demand())
-	if len(claim.Scopes) == 0 {
-		return nil
-	}
-	try := func() bool {
-		x.decision = x.acquire(claim)
-		x.permit = permit{x.decision.Lease, claim.Scopes}
-		return x.decision.Lease != nil
-	}
-	if !workload.Config.Shadow {
-		return x.waitFor(try)
-	}
-	if !try() && len(x.refusals) > 0 {
-		x.record.Limit, x.record.Shadow = limitName(x.refusals[0]), true
-	}
-	return nil
-}
-
-// firstTarget takes a place at the first target that has room.
-func (x *exchange) firstTarget() (target *route.Target, err error) {
+// admit takes all of the caller's limits and a place at the first target with
+// room, or none of them. A request holds nothing while it waits, so those that
+// wait for an upstream cannot use up their team's limits.
+func (x *exchange) admit() (target *route.Target, err error) {
 	err = x.waitFor(func() bool {
-		target = x.plan.First(time.Now())
+		if !x.takeCallersLimits() {
+			return false
+		}
+		if target = x.plan.First(time.Now()); target == nil {
+			x.gateway.refund(&x.permit)
+			x.decision = ratelimit.Decision{}
+		}
 		return target != nil
 	})
-	if err != nil {
-		x.gateway.refund(&x.permit)
-		x.decision = ratelimit.Decision{}
+	if x.direct {
+		x.gateway.settle(&x.permit, 0) // It holds no slot.
 	}
 	return target, err
+}
+
+func (x *exchange) takeCallersLimits() bool {
+	workload := x.caller.Workload
+	claim := x.snapshot.admission.Claim(workload.Name, x.fields.Model, x.demand())
+	if len(claim.Scopes) == 0 || x.endpoint == modelsEndpoint {
+		return true
+	}
+	x.decision = x.acquire(claim)
+	x.permit = permit{x.decision.Lease, claim.Scopes}
+	if !workload.Config.Shadow {
+		return x.decision.Lease != nil
+	}
+	if refusal := x.decision.Refusal; refusal != nil {
+		x.record.Limit, x.record.Shadow = limitName(refusal), true
+	}
+	x.refusals, x.limiterErr = x.refusals[:0], nil
+	return true
 }
 
 // enter takes the next attempt's share of a target's capacity, and reports whether there was room.
@@ -103,6 +107,10 @@ func (x *exchange) enter(target *route.Target) bool {
 // acquire asks the limiter, unless another request is ahead in line. It notes why it got no lease.
 func (x *exchange) acquire(claim ratelimit.Claim) (decision ratelimit.Decision) {
 	for _, scope := range claim.Scopes {
+		if scope.Limits.TPM > 0 && claim.Tokens > scope.Limits.TPM {
+			decision.Refusal = nil // No wait can help, as the limiter will say.
+			break
+		}
 		if ahead := x.gateway.room.Ahead(&x.visitor, scope.Name); ahead != nil && (!claim.RequestOnly || ahead.Kind == ratelimit.RPM) {
 			decision.Refusal = ahead
 		}
@@ -136,7 +144,7 @@ func (x *exchange) waitFor(try func() bool) (err error) {
 		}
 		soonest := slices.MinFunc(x.refusals, bySoonest)
 		x.refusals = slices.DeleteFunc(x.refusals, func(r *ratelimit.Refusal) bool { return r.TooLarge })
-		left := max(x.caller.Workload.Config.MaxWait-waited, x.grace(soonest)) - time.Since(began)
+		left := max(x.caller.Workload.Config.MaxWait-waited, x.grace()) - time.Since(began)
 		if soonest.TooLarge || left <= 0 {
 			return overLimit(soonest)
 		}
@@ -161,9 +169,13 @@ func bySoonest(a, b *ratelimit.Refusal) int {
 	return -1
 }
 
-func (x *exchange) grace(refusal *ratelimit.Refusal) time.Duration {
+func (x *exchange) refusedFor(kind ratelimit.Kind) bool {
+	return slices.ContainsFunc(x.refusals, func(r *ratelimit.Refusal) bool { return r.Kind == kind })
+}
+
+func (x *exchange) grace() time.Duration {
 	switch {
-	case refusal.Kind != ratelimit.Concurrency:
+	case !x.refusedFor(ratelimit.Concurrency):
 		return 0
 	case x.snapshot.config.Redis != nil:
 		return sharedGrace
@@ -180,7 +192,7 @@ func (x *exchange) stand(soonest *ratelimit.Refusal, longest time.Duration) erro
 	if leads {
 		longest = min(longest, soonest.RetryAfter)
 	}
-	if leads && x.snapshot.config.Redis != nil && soonest.Kind != ratelimit.RPM {
+	if leads && x.snapshot.config.Redis != nil && (x.refusedFor(ratelimit.Concurrency) || x.refusedFor(ratelimit.TPM)) {
 		longest = min(longest, sharedPoll)
 	}
 	return x.visitor.Wait(x.client.present, longest)

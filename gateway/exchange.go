@@ -116,9 +116,6 @@ func (x *exchange) run() error {
 	if err := x.findRoute(); err != nil {
 		return err
 	}
-	if err := x.admit(); err != nil {
-		return err
-	}
 	return x.proxy()
 }
 

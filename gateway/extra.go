@@ -45,9 +45,5 @@ func (x *exchange) relayDirectly() error {
 		}
 		x.route = x.snapshot.routes.Direct(holder)
 	}
-	if err := x.admit(); err != nil {
-		return err
-	}
-	x.settle() // It holds no slot.
 	return x.proxy()
 }

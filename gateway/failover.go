@@ -16,11 +16,11 @@ import (
 // errCancelled ends an attempt whose reply is not needed.
 var errCancelled = &failure{outcome: tracing.Cancelled, message: "Another attempt served the reply."}
 
-// proxy finds an attempt worth relaying, and relays it. Nothing is retried after that.
+// proxy admits the request, finds an attempt worth relaying, and relays it.
 func (x *exchange) proxy() error {
 	x.hashPrompt()
 	x.plan = x.route.Plan(x.hints(), time.Now())
-	target, err := x.firstTarget()
+	target, err := x.admit()
 	if err != nil {
 		return err
 	}

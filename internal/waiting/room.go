@@ -44,7 +44,7 @@ func (r *Room) Ahead(v *Visitor, scope string) *ratelimit.Refusal {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	l := r.lines[scope]
-	if l == nil || l.head == v || (!slices.Contains(v.scopes, scope) && v.outranks(l.head)) {
+	if l == nil || l.head == v || v.Priority > l.head.Priority || (v.ticket != 0 && l.before(v, l.head)) {
 		return nil
 	}
 	return new(l.refusal)
@@ -157,13 +157,16 @@ func (r *Room) quit(v *Visitor, scope string) {
 
 func byTicket(a, b *Visitor) int { return cmp.Compare(a.ticket, b.ticket) }
 
+func (l *line) before(a, b *Visitor) bool {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(l.served[a.Workload], l.served[b.Workload]), byTicket(a, b)) < 0
+}
+
 // elect finds the line's head. A new one looks at once, in case it missed a nudge.
 func (l *line) elect() {
 	var head *Visitor
 	for _, queue := range l.queues {
-		v := queue[0]
-		if head == nil || cmp.Or(cmp.Compare(head.Priority, v.Priority), cmp.Compare(l.served[v.Workload], l.served[head.Workload]), byTicket(v, head)) < 0 {
-			head = v
+		if head == nil || l.before(queue[0], head) {
+			head = queue[0]
 		}
 	}
 	if head != l.head {

@@ -17,13 +17,6 @@ type Visitor struct {
 	wake   chan struct{}
 }
 
-func (v *Visitor) outranks(other *Visitor) bool {
-	if v.Priority != other.Priority {
-		return v.Priority > other.Priority
-	}
-	return v.ticket != 0 && v.ticket < other.ticket
-}
-
 func (v *Visitor) signal() {
 	select {
 	case v.wake <- struct{}{}:
