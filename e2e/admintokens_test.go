@@ -1,0 +1,49 @@
+//go:build unix
+
+package e2e
+
+import (
+	"net/http"
+	"testing"
+)
+
+const (
+	viewerToken = "viewer-token-52c9e01b7da4"
+	asViewer    = "Authorization: Bearer " + viewerToken
+)
+
+func TestTheViewerTokenOnlyReads(t *testing.T) {
+	t.Parallel()
+	g := setup{url: simURL(t), more: reloadAdmin + "  viewer_token: " + viewerToken}.start(t)
+	admin := newCaller(t, g.AdminURL)
+	for _, path := range []string{"/metrics", "/api/requests", "/api/upstreams"} {
+		admin.do(http.MethodGet, path, "", asViewer).want(t, 200)
+		admin.do(http.MethodHead, path, "", asViewer).want(t, 200)
+		admin.do(http.MethodGet, path, "", "Authorization: Bearer "+reloadToken).want(t, 200)
+		admin.do(http.MethodGet, path, "", "Authorization:").wantError(t, 401, "invalid_admin_token")
+		admin.do(http.MethodGet, path, "", "Authorization: Bearer "+callerKey).wantError(t, 401, "invalid_admin_token")
+	}
+	g.postReload(t, viewerToken).wantError(t, 403, "read_only")
+	admin.do(http.MethodPost, "/api/keys", `{"workload":"app"}`, asViewer).wantError(t, 403, "read_only")
+	admin.do(http.MethodDelete, "/api/keys/key_1", "", asViewer).wantError(t, 403, "read_only")
+	g.postReload(t, reloadToken).want(t, 200)
+	g.chat(plainChat, asViewer).wantError(t, 401, "invalid_api_key")
+}
+
+func TestAViewerTokenAloneGuardsReadsAndAllowsNoWrite(t *testing.T) {
+	t.Parallel()
+	g := setup{url: simURL(t), more: "admin:\n  viewer_token: " + viewerToken}.start(t)
+	admin := newCaller(t, g.AdminURL)
+	admin.do(http.MethodGet, "/metrics", "", asViewer).want(t, 200)
+	admin.do(http.MethodGet, "/metrics", "", "Authorization:").want(t, 401)
+	g.postReload(t, viewerToken).want(t, 403)
+	g.postReload(t, "").want(t, 401)
+}
+
+func TestAReloadWithdrawsTheViewerToken(t *testing.T) {
+	t.Parallel()
+	url := simURL(t)
+	g := setup{url: url, more: reloadAdmin + "  viewer_token: " + viewerToken}.start(t)
+	g.reloadWith(t, setup{url: url, more: reloadAdmin}.yaml())
+	newCaller(t, g.AdminURL).do(http.MethodGet, "/metrics", "", asViewer).want(t, 401)
+}
