@@ -138,23 +138,20 @@ func (x *exchange) waitFor(try func() bool) (err error) {
 	}
 	began := time.Now()
 	defer func() { x.gateway.room.Leave(&x.visitor, err == nil) }()
-	for waited := x.timeline.Held; ; {
+	for {
 		if len(x.refusals) == 0 {
 			return x.limiterErr
 		}
 		soonest := slices.MinFunc(x.refusals, bySoonest)
 		x.refusals = slices.DeleteFunc(x.refusals, func(r *ratelimit.Refusal) bool { return r.TooLarge })
-		left := max(x.caller.Workload.Config.MaxWait-waited, x.grace()) - time.Since(began)
+		left := max(x.caller.Workload.Config.MaxWait, x.grace()) - time.Since(began)
 		if soonest.TooLarge || left <= 0 {
 			return overLimit(soonest)
 		}
-		if err := x.stand(soonest, left); err != nil {
-			x.timeline.Held = waited + time.Since(began)
+		err := x.stand(soonest, left)
+		x.timeline.Held, x.record.WaitedFor = time.Since(began), limitName(soonest)
+		if err != nil || again() {
 			return err
-		}
-		x.timeline.Held = waited + time.Since(began)
-		if again() {
-			return nil
 		}
 	}
 }

@@ -34,6 +34,7 @@ func (r *Record) AppendJSON(dst []byte) []byte {
 	dst = appendText(dst, `,"outcome":`, string(r.Outcome))
 	dst = appendText(dst, `,"error_code":`, r.ErrorCode)
 	dst = appendText(dst, `,"limit":`, r.Limit)
+	dst = appendText(dst, `,"waited_for":`, r.WaitedFor)
 	if r.Shadow {
 		dst = append(dst, `,"shadow":true`...)
 	}

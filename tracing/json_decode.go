@@ -13,6 +13,7 @@ type recordJSON struct {
 	ID                string                `json:"id"`
 	TraceID           string                `json:"trace_id"`
 	Team              string                `json:"team"`
+	WaitedFor         string                `json:"waited_for"`
 	Shadow            bool                  `json:"shadow"`
 	Workload          string                `json:"workload"`
 	KeyID             string                `json:"key_id"`
@@ -103,7 +104,7 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 
 func (j *recordJSON) record() Record {
 	r := Record{
-		Time: j.Time, ID: j.ID, Team: j.Team, Shadow: j.Shadow, Workload: j.Workload, KeyID: j.KeyID,
+		Time: j.Time, ID: j.ID, Team: j.Team, Shadow: j.Shadow, WaitedFor: j.WaitedFor, Workload: j.Workload, KeyID: j.KeyID,
 		Endpoint: j.Endpoint, Model: j.Model, Stream: j.Stream,
 		Upstream: j.Upstream, UpstreamModel: j.UpstreamModel, UpstreamRequestID: j.UpstreamRequestID,
 		Status: j.Status, Outcome: j.Outcome, ErrorCode: j.ErrorCode, Limit: j.Limit,

@@ -39,6 +39,8 @@ type Record struct {
 	// Limit names the limit that refused the request or, if Shadow is true, would have.
 	Limit  string
 	Shadow bool
+	// WaitedFor names the last limit that held the request.
+	WaitedFor string
 
 	Total       time.Duration
 	TTFT        Timing

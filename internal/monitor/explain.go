@@ -128,7 +128,7 @@ func phaseAdvice(r *tracing.Record, cause tracing.Phase) string {
 	case tracing.ClientToGateway:
 		return "The request was slow to arrive: move the client closer to the gateway, keep its connection open, or send less."
 	case tracing.GatewayWait:
-		return "The gateway held the request until there was room: raise the limit that it waited for, or add capacity."
+		return fmt.Sprintf("The gateway held the request for %s: raise that limit, or the workload's priority, or add capacity.", cmp.Or(r.WaitedFor, "a limit"))
 	case tracing.FailedAttempts:
 		return "Earlier attempts failed: repair or remove those targets, or shorten their timeouts."
 	case tracing.UpstreamConnect:
