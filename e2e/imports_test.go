@@ -28,7 +28,7 @@ var mayImport = map[string][]string{
 	"internal/store":    {},
 	"internal/keys":     {"internal/store"},
 	"internal/owners":   {"internal/store"},
-	"internal/waiting":  {},
+	"internal/waiting":  {"ratelimit"},
 	"internal/sim":      {"internal/wire"},
 	"internal/demo":     {"configs", "tracing", "internal/sim"},
 	"internal/testenv":  {},

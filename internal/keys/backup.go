@@ -91,7 +91,11 @@ func withLine(err error, text []byte) error {
 func (e *Exported) decode(raw []byte) error {
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(e); {
+	err := decoder.Decode(e)
+	if badTime, ok := errors.AsType[*time.ParseError](err); ok {
+		return fmt.Errorf("%.40q is not an RFC 3339 time, such as 2026-01-31T09:30:00Z", badTime.Value)
+	}
+	switch {
 	case err != nil:
 		return err
 	case e.Digest == Digest{} || e.Workload == "" || e.CreatedAt.IsZero():

@@ -27,7 +27,7 @@ func (r *Registry) Create(ctx context.Context, request Request, hasWorkload func
 		return Issued{}, err
 	}
 	if err := checkName(request.Name); err != nil {
-		return Issued{}, err
+		return Issued{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	record, secret := issue(request.Workload, request.Name, request.Lifetime)
 	if err := r.whenCurrent(ctx, func() error { return r.save(ctx, nil, record) }); err != nil {

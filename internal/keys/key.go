@@ -134,11 +134,11 @@ func (r Record) replacing(old []byte) (store.Write, error) {
 
 func checkName(name string) error {
 	if utf8.RuneCountInString(name) > maxNameLength {
-		return fmt.Errorf("%w: a name has at most %d characters", ErrInvalid, maxNameLength)
+		return fmt.Errorf("a name has at most %d characters", maxNameLength)
 	}
 	for _, r := range name {
 		if unicode.IsControl(r) {
-			return fmt.Errorf("%w: a name is one line, with no control characters", ErrInvalid)
+			return errors.New("a name is one line, with no control characters")
 		}
 	}
 	return nil

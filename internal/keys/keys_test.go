@@ -191,6 +191,7 @@ func TestABadExportIsRefusedWithItsCause(t *testing.T) {
 		{`"keys": [`, `"keys": [,`, "line 3"},
 		{`"expires_at"`, `"expires"`, `key 1 of 1: json: unknown field "expires"`},
 		{`"sha256": "`, `"sha256": "00`, "64 hexadecimal digits"},
+		{`"created_at": "`, `"created_at": "1/`, "RFC 3339"},
 		{`"app"`, `""`, "required"},
 		{key.ID, "key_1", "the id must be " + key.ID},
 		{"café", `\u001b[2J`, "control characters"},
