@@ -13,11 +13,10 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+// tableScript is sent whole each time. Calls are few, and some ACLs and proxies refuse SCRIPT and EVALSHA.
+//
 //go:embed table.lua
-var tableSource string
-
-// tableScript runs by EVALSHA and then EVAL, so it needs no SCRIPT command.
-var tableScript = redis.NewScript(tableSource)
+var tableScript string
 
 // recordPrefix starts the hash fields that are records.
 const recordPrefix = "r:"
@@ -36,7 +35,7 @@ func (s *redisStore) hash(table string) string { return s.prefix + ":store:{" + 
 
 // run returns what follows the outcome in the script's reply.
 func (s *redisStore) run(ctx context.Context, table, operation string, args ...any) ([]string, error) {
-	reply, err := tableScript.Run(ctx, s.client, []string{s.hash(table)}, append([]any{format, operation}, args...)...).StringSlice()
+	reply, err := s.client.Eval(ctx, tableScript, []string{s.hash(table)}, append([]any{format, operation}, args...)...).StringSlice()
 	if err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}

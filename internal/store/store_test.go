@@ -59,9 +59,11 @@ func startCluster(t *testing.T) redis.UniversalClient {
 
 func TestEveryStore(t *testing.T) {
 	for name, open := range map[string]func(*testing.T) Store{
-		"file":                 func(t *testing.T) Store { return openFile(t, t.TempDir()) },
-		"Redis without SCRIPT": func(t *testing.T) Store { return NewRedis(startRedis(t, "--rename-command", "SCRIPT", ""), "test") },
-		"Cluster":              func(t *testing.T) Store { return NewRedis(startCluster(t), "test") },
+		"file": func(t *testing.T) Store { return openFile(t, t.TempDir()) },
+		"Redis with only EVAL": func(t *testing.T) Store {
+			return NewRedis(startRedis(t, "--rename-command", "SCRIPT", "", "--rename-command", "EVALSHA", ""), "test")
+		},
+		"Cluster": func(t *testing.T) Store { return NewRedis(startCluster(t), "test") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
