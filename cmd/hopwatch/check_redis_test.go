@@ -51,5 +51,5 @@ func TestCheckConnectTriesEachKindOfRedis(t *testing.T) {
 func TestCheckConnectNamesAFailingJWKS(t *testing.T) {
 	provider := httptest.NewServer(http.NotFoundHandler())
 	defer provider.Close()
-	wantCheck(t, fmt.Sprintf("jwt: [{issuer: idp, audience: hopwatch, jwks_url: '%s/keys?key=hush'}]", provider.URL), exitFailure, "jwks_url")
+	wantCheck(t, fmt.Sprintf("jwt: [{issuer: idp, audience: hopwatch, workloads: [app], jwks_url: '%s/keys?key=hush'}]", provider.URL), exitFailure, "jwks_url")
 }
