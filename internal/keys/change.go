@@ -147,6 +147,9 @@ func (r *Registry) save(ctx context.Context, read map[string][]byte, records ...
 	}
 	written, err := r.store.Apply(ctx, keysTable, writes)
 	if err != nil {
+		if !errors.Is(err, store.ErrConflict) { // The write may have been made, and only its reply lost.
+			r.logger.Warn("issued keys may have changed", "audit", "unconfirmed", "key_id", records[0].ID, "keys", len(records), "error", err)
+		}
 		return err
 	}
 	r.written = &written
