@@ -1,0 +1,77 @@
+package bench
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func saved(t testing.TB, text string) string {
+	path := filepath.Join(t.TempDir(), "in.jsonl")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestPromptsReadTheSameHoweverTheyWereSaved(t *testing.T) {
+	const clean = "{\"prompt\":\"你好\"}\n\"مرحبا\"\n{\"messages\":[{\"role\":\"user\",\"content\":\"Hi\"}]}\n"
+	prompts, want, err := readLines(saved(t, clean), parsePrompt)
+	if err != nil || len(prompts) != 3 || prompts[0].Prompt != "你好" {
+		t.Fatalf("%+v, %v", prompts, err)
+	}
+	for _, variant := range []string{"\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n\r\n"), strings.ReplaceAll(clean, "\n", "\r"), strings.TrimSpace(clean)} {
+		if _, got, err := readLines(saved(t, variant), parsePrompt); err != nil || *got != *want {
+			t.Errorf("%q: %v, %v", variant, got, err)
+		}
+	}
+}
+
+func TestABadLineIsNamedWithItsCause(t *testing.T) {
+	const good = `{"timestamp":0,"input_length":5,"output_length":1}` + "\n\n"
+	for line, want := range map[string]string{
+		`{"timestamp":0,`:                       ":3: is not one whole JSON value",
+		`{"timestamp":"0"}`:                     ":3: timestamp cannot be a JSON string",
+		`{"timestamp":0,"input_length":1e9}`:    ":3: input_length cannot be",
+		`{"timestamp":0,"input_length":5}`:      ":3: needs an output_length",
+		"{\"timestamp\":0,\"x\":\"caf\xe9\"}\n": ":3: is not UTF-8",
+	} {
+		if _, _, err := readLines(saved(t, good+line), parseTraceEntry); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v", line, err)
+		}
+	}
+}
+
+func FuzzAnAcceptedTraceEntryGivesAPromptOfItsLength(f *testing.F) {
+	f.Add([]byte(`{"timestamp":3.5,"input_length":700,"output_length":0,"hash_ids":[1,-2,3]}`))
+	f.Add([]byte(`{"timestamp":0,"input_length":2000,"output_length":9}`))
+	f.Fuzz(func(t *testing.T, line []byte) {
+		entry, err := parseTraceEntry(line)
+		if err != nil || entry.Input > 10_000 {
+			t.Skip()
+		}
+		if words := (&Plan{trace: []traceEntry{entry}}).traceWords(0, 0); len(words) != entry.Input {
+			t.Errorf("%d words for %+v", len(words), entry)
+		}
+	})
+}
+
+func TestIntervalsHoldTheTruePercentileNineteenTimesInTwenty(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, p := range Percentiles {
+		held, samples := 0, make([]float64, p.Needs()+50)
+		for range 1000 {
+			for i := range samples {
+				samples[i] = 100 * random.Float64()
+			}
+			if e := distributionOf(samples).At(p); e.Low <= float64(p) && float64(p) <= e.High {
+				held++
+			}
+		}
+		if held < 935 {
+			t.Errorf("p%d was inside its interval %d times in 1,000", p, held)
+		}
+	}
+}

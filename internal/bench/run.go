@@ -1,0 +1,146 @@
+package bench
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// lagProbeInterval is how often the generator checks that it is being run on time.
+const lagProbeInterval = 10 * time.Millisecond
+
+// Run measures each level in turn, and calls progress after each request. If ctx
+// ends, it returns what it has; requests that were cut short are left out.
+func (p *Plan) Run(ctx context.Context, progress func()) *Result {
+	result := &Result{Format: Format, Started: time.Now().UTC().Truncate(time.Second), Conditions: p.conditions, Levels: []Level{}}
+	for _, s := range p.steps {
+		warmup := &levelRun{plan: p, step: s, progress: progress}
+		warmup.closedLoop(ctx, max(s.concurrency, min(s.warmup, openLoopWarmup)), -s.warmup, 0)
+		run := &levelRun{plan: p, step: s, progress: progress}
+		if run.measure(ctx); len(run.samples) > 0 {
+			result.Levels = append(result.Levels, run.level())
+		}
+		if result.Interrupted = ctx.Err() != nil; result.Interrupted {
+			break
+		}
+	}
+	result.findTrends()
+	return result
+}
+
+// levelRun collects one level's samples.
+type levelRun struct {
+	plan *Plan
+	step
+	progress func()
+	began    time.Time
+	elapsed  time.Duration
+	inFlight atomic.Int64
+
+	mu      sync.Mutex
+	samples []sample
+	// lags are how late, in ms, the generator itself was.
+	lags []float64
+}
+
+func (r *levelRun) measure(ctx context.Context) {
+	probing, stop := context.WithCancel(ctx)
+	var probe sync.WaitGroup
+	probe.Go(func() {
+		for r.sleepUntil(probing, time.Now().Add(lagProbeInterval)) {
+			continue
+		}
+	})
+	if r.began = time.Now(); r.concurrency > 0 {
+		r.closedLoop(ctx, r.concurrency, 0, r.requests)
+	} else {
+		r.openLoop(ctx)
+	}
+	r.elapsed = time.Since(r.began)
+	stop()
+	probe.Wait()
+}
+
+// sleepUntil notes how late it woke, and reports false if ctx ended first.
+func (r *levelRun) sleepUntil(ctx context.Context, due time.Time) bool {
+	timer := time.NewTimer(time.Until(due))
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+		return false
+	case <-timer.C:
+	}
+	lag := millis(time.Since(due))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.lags = append(r.lags, lag)
+	return true
+}
+
+// sideOf alternates the sides as AB, BA, AB, so that drift favours neither.
+func (r *levelRun) sideOf(n, turn int) int { return (n + turn) & (len(r.plan.sides) - 1) }
+
+func (r *levelRun) inTime(at time.Time) bool {
+	return r.began.IsZero() || r.duration == 0 || at.Sub(r.began) < r.duration
+}
+
+// closedLoop sends the requests numbered from first up to end.
+func (r *levelRun) closedLoop(ctx context.Context, callers, first, end int) {
+	var taken atomic.Int64
+	var running sync.WaitGroup
+	for range callers {
+		running.Go(func() {
+			for ctx.Err() == nil && r.inTime(time.Now()) {
+				n := first + int(taken.Add(1)) - 1
+				if n >= end {
+					return
+				}
+				for turn := range r.plan.sides {
+					next := r.plan.job(r.sideOf(n, turn), r.step, n)
+					r.send(ctx, next, time.Now())
+				}
+			}
+		})
+	}
+	running.Wait()
+}
+
+// openLoop sends each request when it is due, and times it from then, so that a stall cannot hide by delaying the load.
+func (r *levelRun) openLoop(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	gaps, due := r.plan.random(arrivalTimes, 0, r.index, 0), r.began
+	for n := range r.requests {
+		for turn := range r.plan.sides {
+			next := r.plan.job(r.sideOf(n, turn), r.step, n)
+			if r.plan.trace != nil {
+				due = r.began.Add(r.plan.traceOffset(n))
+			} else {
+				due = due.Add(time.Duration(gaps.ExpFloat64() / r.rate * float64(time.Second)))
+			}
+			if !r.inTime(due) || !r.sleepUntil(ctx, due) {
+				return
+			}
+			scheduled := due
+			running.Go(func() { r.send(ctx, next, scheduled) })
+		}
+	}
+}
+
+func (r *levelRun) send(ctx context.Context, next job, due time.Time) {
+	defer r.inFlight.Add(-1)
+	s := sample{side: next.side, failure: "generator_full", detail: "10,000 requests were in flight"}
+	if r.inFlight.Add(1) <= maxInFlight {
+		limited, cancel := context.WithTimeout(ctx, r.plan.timeout)
+		s = next.send(limited, due)
+		cancel()
+	}
+	if s.failure != "" && ctx.Err() != nil {
+		return
+	}
+	r.progress()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.samples = append(r.samples, s)
+}
