@@ -73,8 +73,8 @@ func TestBreakerBacksOffSurvivesAReloadAndLetsOneProbeIn(t *testing.T) {
 			t.Fatalf("%s: chose %s", when, got)
 		}
 	}
-	for _, seconds := range []time.Duration{2, 4, 8, 16, 30, 30} {
-		now = now.Add(seconds*time.Second - time.Millisecond)
+	for _, seconds := range []int{2, 4, 8, 16, 30, 30} {
+		now = now.Add(time.Duration(seconds)*time.Second - time.Millisecond)
 		want(fmt.Sprintf("just short of %d s", seconds), "spare")
 		now = now.Add(time.Millisecond)
 		want(fmt.Sprintf("after %d s", seconds), "a")

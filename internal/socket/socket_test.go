@@ -40,7 +40,7 @@ func TestNoticesAPeerLeavingWithoutReading(t *testing.T) {
 			if ours.Gone() {
 				t.Fatal("gone before the peer left")
 			}
-			peer.SetLinger(linger)
+			_ = peer.SetLinger(linger)
 			peer.Close()
 			select {
 			case <-left:
@@ -58,7 +58,7 @@ func TestArrivalIsTheKernelsTime(t *testing.T) {
 	ours, peer := connect(t, nil)
 	time.Sleep(100 * time.Millisecond) // The kernel turns stamping on in the background.
 	before := time.Now()
-	peer.Write([]byte("x"))
+	_, _ = peer.Write([]byte("x"))
 	time.Sleep(500 * time.Millisecond)
 	if _, err := ours.Read(make([]byte, 1)); err != nil {
 		t.Fatal(err)
@@ -81,7 +81,7 @@ func TestPiecesArriveInOrderAndBlockingIsCounted(t *testing.T) {
 	got := make(chan []byte)
 	go func() {
 		first := make([]byte, 1)
-		peer.Read(first)
+		_, _ = peer.Read(first)
 		time.Sleep(500 * time.Millisecond)
 		rest, _ := io.ReadAll(peer)
 		got <- append(first, rest...)
@@ -89,7 +89,7 @@ func TestPiecesArriveInOrderAndBlockingIsCounted(t *testing.T) {
 	if err := ours.WritePieces(pieces); err != nil {
 		t.Fatal(err)
 	}
-	ours.CloseWrite()
+	_ = ours.CloseWrite()
 	if !bytes.Equal(<-got, want) {
 		t.Error("the bytes differ")
 	}

@@ -56,7 +56,7 @@ func reportHangups(epoll uintptr) (done bool) {
 	var events [64]unix.EpollEvent
 	for {
 		n, err := unix.EpollWait(int(epoll), events[:], 0)
-		if n <= 0 && err != unix.EINTR { //nolint:errorlint // A bare errno.
+		if n <= 0 && err != unix.EINTR {
 			return false
 		}
 		for _, event := range events[:max(n, 0)] {

@@ -24,7 +24,7 @@ var decompressors = map[string]func(io.Reader) (io.ReadCloser, error){
 	"gzip":    func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
 	"x-gzip":  func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
 	"deflate": zlib.NewReader,
-	"br":      func(r io.Reader) (io.ReadCloser, error) { return brotli.NewReader(r), nil },
+	"br":      func(r io.Reader) (io.ReadCloser, error) { return brotli.NewReader(r), nil }, //nolint:unparam // The others can fail.
 	"zstd": func(r io.Reader) (io.ReadCloser, error) {
 		d, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 		if err != nil {

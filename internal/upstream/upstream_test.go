@@ -43,7 +43,7 @@ func fetch(u *Upstream, req Request) (reply Reply, size int, err error) {
 }
 
 func TestConnectionIsReusedUntilItRetires(t *testing.T) {
-	u := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.Write(make([]byte, 300_000)) })
+	u := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 300_000)) })
 	for i, want := range []bool{false, true, false} {
 		if i == 2 {
 			u.pool.idle[0].retires = time.Now()
@@ -77,7 +77,7 @@ func TestLargeReplyHeadersAreRead(t *testing.T) {
 	u := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Set("X-Large", strings.Repeat("x", 30_000))
-		io.WriteString(w, "body")
+		_, _ = io.WriteString(w, "body")
 	})
 	for range 2 {
 		if reply, size, err := fetch(u, Request{}); err != nil || size != 4 || len(reply.Header.Peek("X-Large")) != 30_000 {
@@ -96,7 +96,9 @@ func TestEarlyRefusalOfAnUploadIsKept(t *testing.T) {
 func TestCallerCannotOverrideTheConfiguredQuery(t *testing.T) {
 	target := make(chan string, 1)
 	u := serve(t, func(_ http.ResponseWriter, r *http.Request) { target <- r.RequestURI })
-	fetch(u, Request{Query: []byte("%76ersion=2&beta=true")})
+	if _, _, err := fetch(u, Request{Query: []byte("%76ersion=2&beta=true")}); err != nil {
+		t.Fatal(err)
+	}
 	if got := <-target; got != "/v1/chat/completions?version=1&beta=true" {
 		t.Errorf("the upstream was asked for %s", got)
 	}
@@ -113,11 +115,11 @@ func TestSilenceTimesOut(t *testing.T) {
 func TestReplyThatExpandsWithoutEndIsCut(t *testing.T) {
 	var member strings.Builder
 	compressor := gzip.NewWriter(&member)
-	compressor.Write(make([]byte, 4<<20))
+	_, _ = compressor.Write(make([]byte, 4<<20))
 	compressor.Close()
 	u := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
-		io.WriteString(w, strings.Repeat(member.String(), 100))
+		_, _ = io.WriteString(w, strings.Repeat(member.String(), 100))
 	})
 	if _, size, err := fetch(u, Request{}); !errors.Is(err, errExpands) || size > maxDecoded {
 		t.Errorf("%d bytes, error %v", size, err)
