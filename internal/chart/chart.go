@@ -1,0 +1,132 @@
+// Package chart draws charts as HTML and SVG that need [Stylesheet], inline
+// style attributes, and no script. Labels are text, and are escaped.
+package chart
+
+import (
+	_ "embed"
+	"fmt"
+	"html/template"
+	"math"
+	"slices"
+)
+
+//go:embed chart.css
+var stylesheet string
+
+// Stylesheet must be on any page with a chart. Its colours follow the page's color-scheme.
+func Stylesheet() template.CSS { return template.CSS(stylesheet) } //nolint:gosec // Our own file.
+
+// Chart is data and its labels. Its methods are the ways to draw it.
+type Chart struct {
+	Title  string
+	Unit   Unit
+	X      Axis
+	Series []Series
+	Limits []Limit
+	Marker *Marker
+	// Empty is shown when no series has a value. The default is "No data".
+	Empty string
+}
+
+// Series has a value for each place on the x axis. NaN, an infinity or a short slice leaves a gap.
+type Series struct {
+	// Name also fixes the colour, if it is a phase's.
+	Name   string
+	Values []float64
+	// Low and High bound each value: a band on a line, and whiskers on grouped bars.
+	Low, High []float64
+	// Compares names an earlier series. This one takes its colour, and is dashed or pale. It is never stacked.
+	Compares string
+}
+
+// Limit is a horizontal reference line. The y axis always includes it.
+type Limit struct {
+	Label string
+	Value float64
+}
+
+// Marker is a vertical line. At counts places on the x axis from zero, and may be a fraction.
+type Marker struct {
+	Label string
+	At    float64
+}
+
+// Lines draws each series as a line.
+func (c Chart) Lines() template.HTML { return c.draw(c.spans(), (*canvas).lines) }
+
+// Areas stacks the series, the first lowest. Negative values take no room.
+func (c Chart) Areas() template.HTML { return c.draw(c.stacks(), (*canvas).areas) }
+
+// Bars draws the series side by side.
+func (c Chart) Bars() template.HTML { return c.draw(c.spans(), (*canvas).groupedBars) }
+
+// StackedBars stacks the series, the first lowest. Negative values take no room.
+func (c Chart) StackedBars() template.HTML { return c.draw(c.stacks(), (*canvas).stackedBars) }
+
+// extent is the room that a series takes at each place. NaN is none.
+type extent struct{ low, high []float64 }
+
+func (c Chart) spans() (extents []extent) {
+	for _, s := range c.Series {
+		extents = append(extents, extent{c.padded(s.Low), c.padded(s.High)})
+	}
+	return extents
+}
+
+func (c Chart) stacks() (extents []extent) {
+	tops := make([]float64, len(c.X.labels))
+	for _, s := range c.Series {
+		e := extent{c.padded(nil), c.padded(nil)}
+		for i, value := range c.padded(s.Values) {
+			if known(value) && s.Compares == "" {
+				e.low[i] = tops[i]
+				tops[i] += max(value, 0)
+				e.high[i] = tops[i]
+			}
+		}
+		extents = append(extents, e)
+	}
+	return extents
+}
+
+// padded returns one value for each place, with NaN in the gaps.
+func (c Chart) padded(values []float64) []float64 {
+	padded := make([]float64, len(c.X.labels))
+	for i := range padded {
+		padded[i] = at(values, i)
+	}
+	return padded
+}
+
+func at(values []float64, i int) float64 {
+	if i < 0 || i >= len(values) || !known(values[i]) {
+		return math.NaN()
+	}
+	return values[i]
+}
+
+func known(value float64) bool { return !math.IsNaN(value) && !math.IsInf(value, 0) }
+
+// phases is in the order of the stylesheet's p0 to p9.
+var phases = []string{
+	"client_to_gateway", "gateway_overhead", "gateway_wait", "failed_attempts", "upstream_connect",
+	"upstream_network", "upstream_queue", "first_token", "decode", "upstream_unsplit",
+}
+
+const paletteSize = 8
+
+// colours returns each series' colour as a CSS class.
+func colours(series []Series) (classes []string) {
+	used, byName := 0, map[string]string{}
+	for _, s := range series {
+		class, compared := byName[s.Compares]
+		if phase := slices.Index(phases, s.Name); phase >= 0 {
+			class = fmt.Sprint("p", phase)
+		} else if !compared || s.Compares == "" {
+			class = fmt.Sprint("c", used%paletteSize)
+			used++
+		}
+		classes, byName[s.Name] = append(classes, class), class
+	}
+	return classes
+}

@@ -1,0 +1,142 @@
+package chart
+
+import (
+	"fmt"
+	"math"
+	"strings"
+)
+
+const (
+	// side is the width and height of the SVG's own coordinates.
+	side = 1000
+	// barRoom is the share of a place that its bars take, and widestBar the share of the plot that one may.
+	barRoom, widestBar = 0.72, 0.16
+	// mostDots is the number of places up to which every point gets a dot.
+	mostDots = 16
+)
+
+func (v *canvas) point(place, value float64) string {
+	return fmt.Sprintf("%.0f,%.0f ", side*v.across(place), side*v.scale.depth(value))
+}
+
+func (v *canvas) path(series int, kind, outline string) {
+	if outline != "" {
+		v.add(`<path class="%s %s%s" d="%s"/>`, v.colours[series], kind, when(v.Series[series].Compares != "", " compared"), outline)
+	}
+}
+
+// runs returns the first and last place of each stretch in which both have values.
+func runs(a, b []float64) (found [][2]int) {
+	for i := range a {
+		if !known(a[i]) || !known(b[i]) {
+			continue
+		}
+		if last := len(found) - 1; last >= 0 && found[last][1] == i-1 {
+			found[last][1] = i
+		} else {
+			found = append(found, [2]int{i, i})
+		}
+	}
+	return found
+}
+
+func (v *canvas) lines() {
+	for i, e := range v.extents {
+		v.path(i, "band", v.ribbon(e))
+	}
+	for i := range v.Series {
+		v.line(i)
+	}
+}
+
+func (v *canvas) line(series int) {
+	var line, dots strings.Builder
+	values := v.padded(v.Series[series].Values)
+	for _, run := range runs(values, values) {
+		line.WriteString("M")
+		for i := run[0]; i <= run[1]; i++ {
+			point := v.point(float64(i), values[i])
+			line.WriteString(point)
+			if run[0] == run[1] || len(values) <= mostDots {
+				dots.WriteString("M" + point + "h0")
+			}
+		}
+	}
+	v.path(series, "line", line.String())
+	v.path(series, "dots", dots.String())
+}
+
+// ribbon outlines an extent. A place between two gaps is given a width, so that it shows.
+func (v *canvas) ribbon(e extent) string {
+	var outline strings.Builder
+	for _, run := range runs(e.low, e.high) {
+		if i := run[0]; i == run[1] {
+			outline.WriteString(v.box(float64(i), v.barWidth(1), e.low[i], e.high[i]))
+			continue
+		}
+		outline.WriteString("M")
+		for i := run[0]; i <= run[1]; i++ {
+			outline.WriteString(v.point(float64(i), e.high[i]))
+		}
+		for i := run[1]; i >= run[0]; i-- {
+			outline.WriteString(v.point(float64(i), e.low[i]))
+		}
+		outline.WriteString("Z")
+	}
+	return outline.String()
+}
+
+func (v *canvas) areas() {
+	v.stacked(func(e extent) (string, string) { return "area", v.ribbon(e) })
+}
+
+func (v *canvas) stackedBars() {
+	v.stacked(func(e extent) (string, string) {
+		var bars strings.Builder
+		for i := range e.low {
+			bars.WriteString(v.box(float64(i), v.barWidth(1), e.low[i], e.high[i]))
+		}
+		return "bar", bars.String()
+	})
+}
+
+func (v *canvas) stacked(shape func(extent) (kind, outline string)) {
+	for i, e := range v.extents {
+		kind, outline := shape(e)
+		v.path(i, kind, outline)
+	}
+	for i, s := range v.Series {
+		if s.Compares != "" {
+			v.line(i)
+		}
+	}
+}
+
+func (v *canvas) groupedBars() {
+	width := v.barWidth(len(v.Series))
+	for n, s := range v.Series {
+		var bars, whiskers strings.Builder
+		for i, value := range v.padded(s.Values) {
+			centre := float64(i) + (float64(n)-float64(len(v.Series)-1)/2)*width
+			bars.WriteString(v.box(centre, 0.9*width, 0, value))
+			if low, high := at(s.Low, i), at(s.High, i); known(low) && known(high) {
+				whiskers.WriteString(v.box(centre, 0, low, high) + v.box(centre, width/4, low, low) + v.box(centre, width/4, high, high))
+			}
+		}
+		v.path(n, "bar", bars.String())
+		v.path(n, "whisker", whiskers.String())
+	}
+}
+
+// barWidth is in places.
+func (v *canvas) barWidth(abreast int) float64 {
+	return math.Min(barRoom/float64(abreast), widestBar*float64(len(v.X.labels)))
+}
+
+func (v *canvas) box(centre, width, low, high float64) string {
+	if !known(low) || !known(high) {
+		return ""
+	}
+	left := centre - width/2
+	return fmt.Sprintf("M%sH%.0fV%.0fH%.0fZ", v.point(left, low), side*v.across(left+width), side*v.scale.depth(high), side*v.across(left))
+}
