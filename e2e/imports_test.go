@@ -31,6 +31,8 @@ var mayImport = map[string][]string{
 	"internal/waiting":  {"ratelimit"},
 	"internal/sim":      {"internal/wire"},
 	"internal/demo":     {"configs", "tracing", "internal/sim"},
+	"internal/bench":    {"internal/chart", "internal/wire"},
+	"internal/chart":    {},
 	"internal/testenv":  {},
 
 	"benchmarks/traffic": {"internal/testenv"},
