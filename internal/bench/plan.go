@@ -71,6 +71,7 @@ func (o Options) Validate() error {
 	require(within(MaxTokens, append([]int{cmp.Or(o.OutputTokens, 1)}, o.InputTokens...)...), "--input-tokens and --output-tokens must be from 1 to 4194304")
 	require(o.Trace+o.Prompts != "" || (o.SharedPrefix >= 0 && o.SharedPrefix <= slices.Min(o.inputTokens())), "--shared-prefix must be from 0 to --input-tokens, which includes it")
 	require(max(len(o.Concurrency), len(o.Rates), 1)*len(o.inputTokens()) <= maxLevels, "a run has at most 100 levels")
+	require(distinct(o.Concurrency) && distinct(o.Rates) && distinct(o.InputTokens), "a level is listed twice")
 	require(min(o.Duration, o.TTFTTarget, o.TPOTTarget) >= 0 && o.Timeout > 0, "times must be above zero")
 	require(o.Extra == "" || json.Unmarshal([]byte(o.Extra), new(map[string]json.RawMessage)) == nil, `--extra must be a JSON object, such as '{"ignore_eos":true}'`)
 	for flag, base := range map[string]string{"--url": o.URL, "--baseline": o.BaselineURL} {
@@ -79,6 +80,10 @@ func (o Options) Validate() error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+func distinct[N int | float64](values []N) bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(values)))) == len(values)
 }
 
 func (o Options) inputTokens() []int {

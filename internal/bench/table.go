@@ -25,23 +25,23 @@ func (l Level) Name() string {
 func (c Conditions) Lines() (lines [][2]string) {
 	add := func(applies bool, label, format string, args ...any) {
 		if applies {
-			lines = append(lines, [2]string{label, strings.NewReplacer("[", "", "]", "").Replace(fmt.Sprintf(format, args...))})
+			lines = append(lines, [2]string{label, fmt.Sprintf(format, args...)})
 		}
 	}
 	lines = append(lines, [2]string{"Endpoint", c.URL}, [2]string{"Model", c.Model})
 	if c.BaselineURL != "" {
 		lines = append(lines, [2]string{"Baseline", c.BaselineURL + ", " + c.BaselineModel})
 	}
-	add(c.Load == ClosedLoop, "Load", "closed loop, concurrency %d", c.Concurrency)
-	add(c.Load == OpenLoop, "Load", "open loop, Poisson, %g a second", c.Rates)
+	add(c.Load == ClosedLoop, "Load", "closed loop, concurrency %s", listed(c.Concurrency))
+	add(c.Load == OpenLoop, "Load", "open loop, Poisson, %s a second", listed(c.Rates))
 	if c.Trace != nil {
 		add(true, "Load", "trace %s at %g× speed", c.Trace.Name, c.Speed)
 	}
 	if c.Prompts != nil {
 		add(true, "Input", "prompts from %s", c.Prompts.Name)
 	}
-	add(c.InputTokens != nil && c.SharedPrefix == 0, "Input", "%d tokens, unique", c.InputTokens)
-	add(c.SharedPrefix > 0, "Input", "%d tokens, the first %d shared", c.InputTokens, c.SharedPrefix)
+	add(c.InputTokens != nil && c.SharedPrefix == 0, "Input", "%s tokens, unique", listed(c.InputTokens))
+	add(c.SharedPrefix > 0, "Input", "%s tokens, the first %d shared", listed(c.InputTokens), c.SharedPrefix)
 	add(c.OutputTokens > 0, "Output", "up to %d tokens", c.OutputTokens)
 	if c.Extra != "" {
 		lines = append(lines, [2]string{"Extra", c.Extra})
@@ -51,6 +51,10 @@ func (c Conditions) Lines() (lines [][2]string) {
 	add(c.TPOTTarget > 0, "TPOT target", "%g ms", c.TPOTTarget)
 	add(true, "Seed", "%d", c.Seed)
 	return lines
+}
+
+func listed[N int | float64](values []N) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ", ")
 }
 
 // WriteTable writes the result for a terminal.
