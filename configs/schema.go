@@ -120,11 +120,22 @@ type Target struct {
 	Upstream string `yaml:"upstream"`
 	Model    string `yaml:"model"`              // the upstream's name for it; empty: the caller's
 	Weight   int    `yaml:"weight" default:"1"` // 0 takes the target out
+	Price    *Price `yaml:"price"`
+}
+
+// Price is per million tokens, in any one currency. The two for the cache default to Input.
+type Price struct {
+	Input       float64 `yaml:"input"`
+	CachedInput float64 `yaml:"cached_input"`
+	CacheWrite  float64 `yaml:"cache_write"`
+	Output      float64 `yaml:"output"`
 }
 
 // Team is a group of workloads that share limits.
 type Team struct {
 	Limits Limits `yaml:"limits"`
+	// MonthlyBudget is in the currency of the prices; zero for none.
+	MonthlyBudget float64 `yaml:"monthly_budget"`
 }
 
 // Priority orders the requests that are waiting.
@@ -151,7 +162,8 @@ type Workload struct {
 	MaxWait  time.Duration `yaml:"max_wait"`
 	Priority Priority      `yaml:"priority" default:"normal"`
 	// MaxOutputTokens lowers a larger or missing maximum in a request.
-	MaxOutputTokens int64 `yaml:"max_output_tokens"`
+	MaxOutputTokens int64   `yaml:"max_output_tokens"`
+	MonthlyBudget   float64 `yaml:"monthly_budget"`
 	// TTFTTarget is what its streams are judged against; zero for none.
 	TTFTTarget time.Duration `yaml:"ttft_target"`
 	ExtraPaths *ExtraPaths   `yaml:"extra_paths"`

@@ -201,6 +201,7 @@ func (v validator) targets(at keyPath, targets []Target) (serving bool) {
 		item := at.item(i)
 		v.upstreamName(item.key("upstream"), target.Upstream)
 		v.check(item.key("model"), checkOneLine(target.Model))
+		v.price(item.key("price"), target.Price)
 		if target.Weight < 0 || target.Weight > maxWeight {
 			v.fail(item.key("weight"), "must be between 0 and %d", maxWeight)
 		}

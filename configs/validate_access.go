@@ -62,6 +62,7 @@ func (v validator) workloads(at keyPath) {
 func (v validator) teams(at keyPath) {
 	for name, team := range sorted(v.cfg.Teams) {
 		v.limits(at.key(name).key("limits"), team.Limits)
+		v.budget(at.key(name).key("monthly_budget"), team.MonthlyBudget)
 		v.check(at.key(name), checkOneLine(name))
 	}
 }
@@ -75,6 +76,7 @@ func (v validator) sharing(at keyPath, w *Workload) {
 		v.limits(at.key("model_limits").key(model), limits)
 		v.served(at.key("model_limits").key(model), model)
 	}
+	v.budget(at.key("monthly_budget"), w.MonthlyBudget)
 	v.limit(at.key("max_output_tokens"), w.MaxOutputTokens)
 	w.Priority = Priority(v.choice(at.key("priority"), string(w.Priority), string(PriorityHigh), string(PriorityNormal), string(PriorityLow)))
 }

@@ -58,7 +58,10 @@ type Record struct {
 	Tokens    Tokens
 	Prefix    Prefix
 	ToolCalls int64
-	Attempts  []Attempt
+	// Cost is in billionths of the currency of the prices. Priced is false if the target has none.
+	Cost     int64
+	Priced   bool
+	Attempts []Attempt
 }
 
 // Timing is a duration that not every request has: "not reached" differs from zero.

@@ -46,6 +46,11 @@ type Store interface {
 	// GetExpiring returns an entry whose time has not passed.
 	GetExpiring(ctx context.Context, key string) (value []byte, found bool, err error)
 
+	// PutSheets sets fields of sheets, not atomically, in small steps. Other fields stay as they are.
+	PutSheets(ctx context.Context, sheets []Sheet) error
+	// ReadSheet visits each field of a sheet once, as for Load. A sheet that is absent or has expired has none.
+	ReadSheet(ctx context.Context, name string, visit Visitor) error
+
 	// Remote reports whether the store is a server, which may be down and come back.
 	Remote() bool
 	Close() error
@@ -56,6 +61,13 @@ type Store interface {
 type Write struct {
 	Key      string
 	Old, New []byte
+}
+
+// Sheet is a named set of fields that expire together. Its expiry must be the same in every write.
+type Sheet struct {
+	Name    string
+	Expires time.Time
+	Fields  map[string][]byte
 }
 
 // A Visitor takes one record. Its error ends the visit.
