@@ -7,8 +7,11 @@ import (
 
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/gateway"
+	"github.com/hopwatch/hopwatch/internal/alerts"
+	"github.com/hopwatch/hopwatch/internal/history"
 	"github.com/hopwatch/hopwatch/internal/keys"
 	"github.com/hopwatch/hopwatch/internal/monitor"
+	"github.com/hopwatch/hopwatch/internal/notable"
 )
 
 // Options holds what the routes show and who may see it.
@@ -23,6 +26,14 @@ type Options struct {
 	Keys *keys.Registry
 	// HasWorkload reports whether the configuration now in force has a workload.
 	HasWorkload func(name string) bool
+	History     *history.History
+	Alerts      *alerts.Engine
+	// Shared holds this replica's recent requests, and every replica's slow and failed ones.
+	Shared *notable.Board
+	// Spent returns what a team or a workload has spent this month.
+	Spent func(level, name string) float64
+	// Current returns the whole configuration now in force. If it is nil, the dashboard shows no budgets.
+	Current func() *configs.Config
 }
 
 // New returns the admin port's routes behind their guard.
@@ -33,10 +44,13 @@ func New(options Options) http.Handler {
 		mux.Handle(path, methodNotAllowed("GET, HEAD"))
 	}
 	readOnly("/metrics", options.Monitor.MetricsHandler())
-	readOnly("/api/requests", listRequests(options.Monitor.Recent()))
-	readOnly("/api/requests/{id}", showRequest(options.Monitor.Recent()))
+	readOnly("/api/requests", listRequests(options.Shared))
+	readOnly("/api/requests/{id}", showRequest(options.Shared))
 	readOnly("/api/upstreams", listUpstreams(options.Gateway))
 	readOnly("/api/limits", listLimits(options.Gateway))
+	readOnly("/api/usage", showUsage(options.History))
+	readOnly("/api/stats", showStats(options.History))
+	readOnly("/api/alerts", listAlerts(options.Alerts))
 	mux.Handle("POST /api/reload", reloadWith(options.Reload))
 	mux.Handle("/api/reload", methodNotAllowed("POST"))
 	keyRoutes{options.Keys, options.HasWorkload}.register(mux)

@@ -10,6 +10,7 @@ import (
 var installCommands = map[string]string{
 	"redis-server":   "apt-get install redis-server",
 	"curl":           "apt-get install curl",
+	"chromium":       "apt-get install chromium",
 	"nginx":          "apt-get install nginx-light",
 	"promtool":       "apt-get install prometheus",
 	"valkey-server":  "micromamba install -c conda-forge valkey-server",
