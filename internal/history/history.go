@@ -1,0 +1,175 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hopwatch/hopwatch/internal/store"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+const (
+	saveEvery    = 5 * time.Second
+	storeTimeout = 4 * time.Second
+	// maxUnsaved bounds the bytes that wait out an outage. Past it the finest periods go first; coarser ones hold the same requests.
+	maxUnsaved = 128 << 20
+)
+
+// History rolls records up and saves them. It is safe for concurrent use.
+type History struct {
+	store   store.Store
+	logger  *slog.Logger
+	replica string
+	stop    context.CancelFunc
+	stopped chan error
+
+	// intake guards fresh: the records since the last fold, in periods of the finest tier. Requests take no other lock.
+	intake sync.Mutex
+	fresh  []*period
+
+	mu   sync.Mutex
+	open [len(tiers)]*period
+	// unsaved has the cells that the store lacks, encoded. A cell's bytes never change.
+	unsaved map[periodID]map[string][]byte
+}
+
+// Open starts saving to s. With a nil store, history lives in memory.
+func Open(s store.Store, logger *slog.Logger) *History {
+	ctx, stop := context.WithCancel(context.Background())
+	h := &History{store: s, logger: logger, replica: rand.Text()[:10], stop: stop, stopped: make(chan error, 1), unsaved: map[periodID]map[string][]byte{}}
+	go h.saveUntil(ctx)
+	return h
+}
+
+// Observe counts a request at its end or, if a later one has been counted already, with that one.
+func (h *History) Observe(r *tracing.Record) {
+	ended := r.Time.Add(r.Total).Unix()
+	id := periodID{start: ended - ended%int64(tiers[0].step/time.Second)}
+	h.intake.Lock()
+	defer h.intake.Unlock()
+	if len(h.fresh) == 0 || h.fresh[len(h.fresh)-1].id.start < id.start {
+		h.fresh = append(h.fresh, newPeriod(id))
+	}
+	h.fresh[len(h.fresh)-1].add(r)
+}
+
+// fold brings unsaved up to date. It needs mu.
+func (h *History) fold() {
+	h.intake.Lock()
+	fresh := h.fresh
+	h.fresh = nil
+	h.intake.Unlock()
+	for tier := range h.open {
+		for _, p := range fresh {
+			// A closed period is never opened again: its cells would start from nothing, and replace the saved ones.
+			if id := periodAt(tier, time.Unix(p.id.start, 0)); h.open[tier] == nil || id.start > h.open[tier].id.start {
+				h.encodeChanges(h.open[tier])
+				h.open[tier] = newPeriod(id)
+			}
+			h.open[tier].merge(p)
+		}
+		h.encodeChanges(h.open[tier])
+	}
+}
+
+func (h *History) encodeChanges(p *period) {
+	if p == nil || p.id.expires().Before(time.Now()) {
+		return
+	}
+	for key, c := range p.cells {
+		if !c.changed {
+			continue
+		}
+		if h.unsaved[p.id] == nil {
+			h.unsaved[p.id] = map[string][]byte{}
+		}
+		h.unsaved[p.id][field(h.replica, key)], c.changed = c.encode(), false
+	}
+}
+
+func (h *History) saveUntil(ctx context.Context) {
+	ticker := time.NewTicker(saveEvery)
+	defer ticker.Stop()
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			h.stopped <- h.save()
+			return
+		case <-ticker.C:
+		}
+		err := h.save()
+		if err != nil && !failing {
+			h.logger.Warn("cannot save history; it is kept in memory until the store is back", "error", err)
+		} else if err == nil && failing {
+			h.logger.Info("history has been caught up")
+		}
+		failing = err != nil
+	}
+}
+
+func (h *History) save() error {
+	const batch = 16
+	for ids := range slices.Chunk(h.due(), batch) {
+		h.mu.Lock()
+		sheets := make([]store.Sheet, len(ids))
+		for i, id := range ids {
+			sheets[i] = store.Sheet{Name: id.sheet(), Expires: id.expires(), Fields: maps.Clone(h.unsaved[id])}
+		}
+		h.mu.Unlock()
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		err := h.store.PutSheets(ctx, sheets)
+		cancel()
+		if err != nil {
+			return err
+		}
+		h.forget(ids, sheets)
+	}
+	return nil
+}
+
+// due returns the periods to save, the coarsest and newest first, and drops those that cannot be kept.
+func (h *History) due() []periodID {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.fold()
+	ids := slices.SortedFunc(maps.Keys(h.unsaved), func(a, b periodID) int { return cmp.Or(b.tier-a.tier, cmp.Compare(b.start, a.start)) })
+	size := 0
+	ids = slices.DeleteFunc(ids, func(id periodID) bool {
+		for name, value := range h.unsaved[id] {
+			size += len(name) + cap(value)
+		}
+		drop := size > maxUnsaved || id.expires().Before(time.Now())
+		if drop {
+			delete(h.unsaved, id)
+		}
+		return drop
+	})
+	if h.store == nil {
+		return nil
+	}
+	return ids
+}
+
+// forget drops the cells that were saved, unless they have changed since.
+func (h *History) forget(ids []periodID, saved []store.Sheet) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i, id := range ids {
+		maps.DeleteFunc(h.unsaved[id], func(name string, value []byte) bool { return slices.Equal(value, saved[i].Fields[name]) })
+		if len(h.unsaved[id]) == 0 {
+			delete(h.unsaved, id)
+		}
+	}
+}
+
+// Close saves what is left. The store stays open.
+func (h *History) Close() error {
+	h.stop()
+	return <-h.stopped
+}

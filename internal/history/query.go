@@ -1,0 +1,252 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	usualPoints = 180
+	// maxPeriods bounds the periods that one query reads, and maxPoints its groups times its points.
+	maxPeriods = 1600
+	maxPoints  = 50_000
+	// usualPeriods is as many as are read for the sake of finer edges alone.
+	usualPeriods = 200
+	readTimeout  = time.Second
+)
+
+// ErrQuery is wrapped by the errors that are the asker's mistake.
+var ErrQuery = errors.New("invalid query")
+
+// Dimension is a part of a Key.
+type Dimension string
+
+// The dimensions.
+const (
+	ByTeam     Dimension = "team"
+	ByWorkload Dimension = "workload"
+	ByKey      Dimension = "key"
+	ByModel    Dimension = "model"
+	ByUpstream Dimension = "upstream"
+)
+
+// Dimensions lists them all.
+var Dimensions = []Dimension{ByTeam, ByWorkload, ByKey, ByModel, ByUpstream}
+
+func (k *Key) part(d Dimension) *string {
+	switch d {
+	case ByTeam:
+		return &k.Team
+	case ByWorkload:
+		return &k.Workload
+	case ByKey:
+		return &k.KeyID
+	case ByModel:
+		return &k.Model
+	}
+	return &k.Upstream
+}
+
+// Get returns one part.
+func (k Key) Get(d Dimension) string { return *k.part(d) }
+
+func (k Key) admits(series Key) bool {
+	return !slices.ContainsFunc(Dimensions, func(d Dimension) bool { return k.Get(d) != "" && k.Get(d) != series.Get(d) })
+}
+
+func (k Key) compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Team, other.Team), cmp.Compare(k.Workload, other.Workload),
+		cmp.Compare(k.KeyID, other.KeyID), cmp.Compare(k.Model, other.Model), cmp.Compare(k.Upstream, other.Upstream))
+}
+
+// Query asks about the requests that ended in a range of time.
+type Query struct {
+	From, To time.Time
+	// Step is the wanted length of a point, which may have to be raised. Zero gives at most about 180 points.
+	Step    time.Duration
+	Filter  Key
+	GroupBy []Dimension
+	// UsageOnly leaves out the sketches, and NoPoints all but each group's Whole.
+	UsageOnly, NoPoints bool
+}
+
+// Result answers a Query. Its range is widened to whole steps, and so may end in the future.
+type Result struct {
+	From, To time.Time
+	Step     time.Duration
+	// Groups are sorted. Without GroupBy there is exactly one.
+	Groups []Group
+	// Partial is true if the store could not be read, so that some requests are missing.
+	Partial bool
+}
+
+// Group is the series that agree on the grouped dimensions.
+type Group struct {
+	Key    Key
+	Points []Stats
+	Whole  Stats
+}
+
+// niceSteps are the steps to choose from.
+var niceSteps = []time.Duration{
+	10 * time.Second, 30 * time.Second, time.Minute, 2 * time.Minute, 5 * time.Minute, 15 * time.Minute,
+	time.Hour, 3 * time.Hour, 6 * time.Hour, day,
+}
+
+// resolve chooses the tier to read and the step to give.
+func (q *Query) resolve(now time.Time) (tier int, step time.Duration) {
+	span := q.To.Sub(q.From)
+	for tier < len(tiers)-1 && (now.Sub(q.From) > tiers[tier].kept || span/tiers[tier].step > maxPeriods) {
+		tier++
+	}
+	switch step = q.Step; {
+	case q.NoPoints:
+		// A coarser tier is read where its edges are those asked for, or where a finer one would take too long.
+		for ; tier < len(tiers)-1; tier++ {
+			next := tiers[tier+1].step
+			exact := q.From.Truncate(next).Equal(q.From) && (q.To.Truncate(next).Equal(q.To) || now.Sub(q.To) < time.Second)
+			if !exact && span/tiers[tier].step <= usualPeriods {
+				break
+			}
+		}
+		return tier, tiers[tier].step
+	case step == 0:
+		i := slices.IndexFunc(niceSteps, func(nice time.Duration) bool { return span/nice <= usualPoints })
+		if step = day; i >= 0 {
+			step = niceSteps[i]
+		}
+	}
+	step = (step + tiers[tier].step - 1).Truncate(tiers[tier].step)
+	for tier < len(tiers)-1 && step%tiers[tier+1].step == 0 {
+		tier++
+	}
+	return tier, step
+}
+
+// Query answers for the whole fleet, with this replica's unsaved requests.
+func (h *History) Query(ctx context.Context, q Query) (*Result, error) {
+	now, longest := time.Now(), tiers[len(tiers)-1].kept
+	if !q.From.Before(q.To) || q.Step < 0 || q.Step > longest {
+		return nil, fmt.Errorf("%w: from must be before to, and step within 400 days", ErrQuery)
+	}
+	if oldest := now.Add(-longest); q.From.Before(oldest) && q.To.After(oldest) {
+		q.From = oldest
+	}
+	if latest := now.Add(longest); q.To.After(latest) && q.From.Before(latest) {
+		q.To = latest
+	}
+	tier, step := q.resolve(now)
+	g := gathering{Query: q, groups: map[Key]*Group{}}
+	g.Result = Result{From: q.From.Truncate(step).UTC(), To: q.To.Add(step - 1).Truncate(step).UTC(), Step: step}
+	if g.points = int(g.Result.To.Sub(g.Result.From) / step); q.NoPoints {
+		g.points = 0
+	}
+	if err := h.gather(ctx, &g, tier, now); err != nil {
+		return nil, err
+	}
+	return g.finish(), nil
+}
+
+func (h *History) gather(ctx context.Context, g *gathering, tier int, now time.Time) error {
+	if len(g.GroupBy) == 0 {
+		if _, err := g.group(Key{}); err != nil {
+			return err
+		}
+	}
+	unsaved := h.unsavedOf(tier)
+	// Another replica's clock may be a little ahead.
+	for at := g.Result.From; at.Before(g.Result.To) && at.Before(now.Add(time.Minute)); at = at.Add(tiers[tier].step) {
+		id := periodAt(tier, at)
+		for name, cell := range unsaved[id] {
+			if err := g.add(at, name, cell); err != nil {
+				return err
+			}
+		}
+		if h.store == nil || g.Partial || id.expires().Before(now) {
+			continue
+		}
+		reading, cancel := context.WithTimeout(ctx, readTimeout)
+		err := h.store.ReadSheet(reading, id.sheet(), func(name string, cell []byte) error {
+			if unsaved[id][name] != nil {
+				return nil
+			}
+			return g.add(at, name, cell)
+		})
+		cancel()
+		if errors.Is(err, ErrQuery) {
+			return err
+		}
+		g.Partial = err != nil
+	}
+	return nil
+}
+
+func (h *History) unsavedOf(tier int) map[periodID]map[string][]byte {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.fold()
+	unsaved := map[periodID]map[string][]byte{}
+	for id, cells := range h.unsaved {
+		if id.tier == tier {
+			unsaved[id] = maps.Clone(cells)
+		}
+	}
+	return unsaved
+}
+
+// gathering is a result being put together.
+type gathering struct {
+	Query
+	Result
+	points int
+	groups map[Key]*Group
+}
+
+func (g *gathering) group(series Key) (*Group, error) {
+	var key Key
+	for _, d := range g.GroupBy {
+		*key.part(d) = series.Get(d)
+	}
+	if g.groups[key] == nil {
+		if (len(g.groups)+1)*g.points > maxPoints {
+			return nil, fmt.Errorf("%w: it has over %d points; use a longer step, a filter or fewer groups", ErrQuery, maxPoints)
+		}
+		g.groups[key] = &Group{Key: key, Points: make([]Stats, g.points)}
+	}
+	return g.groups[key], nil
+}
+
+func (g *gathering) add(at time.Time, name string, cell []byte) error {
+	series := keyOfField(name)
+	if !g.Filter.admits(series) {
+		return nil
+	}
+	group, err := g.group(series)
+	if err != nil {
+		return err
+	}
+	into := &group.Whole
+	if g.points > 0 {
+		into = &group.Points[at.Sub(g.Result.From)/g.Result.Step]
+	}
+	return into.mergeEncoded(cell, !g.UsageOnly)
+}
+
+func (g *gathering) finish() *Result {
+	for _, key := range slices.SortedFunc(maps.Keys(g.groups), Key.compare) {
+		group := g.groups[key]
+		for i := range group.Points {
+			group.Whole.Merge(&group.Points[i])
+		}
+		// The series that holds folded latency has no usage of its own.
+		if group.Whole.Requests > 0 || !g.UsageOnly || len(g.GroupBy) == 0 {
+			g.Groups = append(g.Groups, *group)
+		}
+	}
+	return &g.Result
+}

@@ -1,0 +1,93 @@
+// Package history keeps rollups of records over time, and answers queries on them.
+//
+// Each replica writes its own running totals for each period, whole. Writing
+// them again changes nothing, so catching up after an outage cannot count twice.
+package history
+
+import (
+	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+// Other stands for the names that were folded together, past a limit on their number.
+const Other = "other"
+
+// Key names a series. As a filter, an empty field matches anything.
+type Key struct {
+	Team, Workload, KeyID, Model, Upstream string
+}
+
+// Totals are exact sums over requests.
+type Totals struct {
+	// Requests counts all. Failed ones ended through an upstream's or the gateway's fault;
+	// RateLimited ones got a 429 from either; Rejected ones got another 4xx, or a refusal.
+	Requests, Failed, RateLimited, Rejected int64
+
+	Input, Output, Cached, CacheWrite, Reasoning, ToolCalls int64
+	// Cost is in billionths of the currency of the prices.
+	Cost int64
+	// Metered counts the requests that used tokens, and Estimated those of them whose usage nobody reported.
+	Metered, Estimated, EstimatedTokens int64
+	// PromptBytes and SeenBytes add up the records' prefixes.
+	PromptBytes, SeenBytes int64
+
+	// Streams counts the requests with a TTFT, and Phases adds up their phases, in microseconds.
+	Streams int64
+	Phases  [len(tracing.Phases{})]int64
+}
+
+// PromptSizes are the upper bounds, in input tokens, of all but the last class of [Stats.TTFTBySize].
+var PromptSizes = [...]int64{500, 2_000, 8_000, 32_000}
+
+// Stats is what is known of some requests. Total and Overhead are of successful ones.
+type Stats struct {
+	Totals
+	TTFT, TPOT, Total, Overhead Sketch
+	TTFTBySize                  [len(PromptSizes) + 1]Sketch
+}
+
+// MeanPhase returns the mean time that a stream spent in a phase.
+func (t *Totals) MeanPhase(phase tracing.Phase) time.Duration {
+	return time.Duration(t.Phases[phase]/max(t.Streams, 1)) * time.Microsecond
+}
+
+// counts lists the totals in their stored order. New ones go at the end.
+func (t *Totals) counts() (all [17 + len(tracing.Phases{})]*int64) {
+	n := copy(all[:], []*int64{
+		&t.Requests, &t.Failed, &t.RateLimited, &t.Rejected, &t.Input, &t.Output, &t.Cached, &t.CacheWrite,
+		&t.Reasoning, &t.ToolCalls, &t.Cost, &t.Metered, &t.Estimated, &t.EstimatedTokens, &t.PromptBytes, &t.SeenBytes, &t.Streams,
+	})
+	for i := range t.Phases {
+		all[n+i] = &t.Phases[i]
+	}
+	return all
+}
+
+func (s *Stats) sketches() (all [4 + len(PromptSizes) + 1]*Sketch) {
+	n := copy(all[:], []*Sketch{&s.TTFT, &s.TPOT, &s.Total, &s.Overhead})
+	for i := range s.TTFTBySize {
+		all[n+i] = &s.TTFTBySize[i]
+	}
+	return all
+}
+
+// Merge adds other's requests to s.
+func (s *Stats) Merge(other *Stats) {
+	s.mergeTotals(other)
+	s.mergeLatency(other)
+}
+
+func (s *Stats) mergeTotals(other *Stats) {
+	theirs := other.counts()
+	for i, count := range s.counts() {
+		*count += *theirs[i]
+	}
+}
+
+func (s *Stats) mergeLatency(other *Stats) {
+	theirs := other.sketches()
+	for i, sketch := range s.sketches() {
+		sketch.Merge(theirs[i])
+	}
+}
