@@ -87,11 +87,20 @@ func runBench(cmd *cobra.Command, f benchFlags) error {
 	if f.json {
 		show = writeJSON
 	}
-	err = errors.Join(save(f.out, writeJSON), save(f.html, result.WriteHTML), show(cmd.OutOrStdout()))
-	if err == nil && !result.Interrupted && !slices.ContainsFunc(result.Levels, func(l bench.Level) bool { return l.TTFT != nil }) {
+	return errors.Join(save(f.out, writeJSON), save(f.html, result.WriteHTML), show(cmd.OutOrStdout()), failureOfRun(result))
+}
+
+func failureOfRun(result *bench.Result) error {
+	switch {
+	case result.Interrupted:
+	case len(result.Levels) == 0:
+		return errors.New("no request was due in that time; raise --rate or --duration")
+	case !slices.ContainsFunc(result.Levels, func(l bench.Level) bool { return l.TTFT != nil }):
 		return errors.New("no request succeeded; the warnings give the cause, so check --url, --key and --model")
+	case !slices.ContainsFunc(result.Levels, func(l bench.Level) bool { return l.Baseline == nil || l.Baseline.TTFT != nil }):
+		return errors.New("no request to the baseline succeeded; check --baseline, --baseline-key and --baseline-model")
 	}
-	return err
+	return nil
 }
 
 func newProgressBar(requests int) *progressbar.ProgressBar {

@@ -239,17 +239,18 @@ func (p *Plan) Requests() (total int) {
 // Spend says about how many tokens the run will use.
 func (p *Plan) Spend() string {
 	var requests, input, output int64
-	open := false
+	if longest := slices.MaxFunc(p.steps, func(a, b step) int { return a.inputTokens - b.inputTokens }); longest.duration > 0 && longest.rate == 0 {
+		input, output = p.meanTokens(longest)
+		return fmt.Sprintf("A request spends up to about %s input and %s output tokens. Each of %d levels sends as many as it can in %s, at most %s.",
+			humanize.Comma(input), humanize.Comma(output), len(p.steps), longest.duration, humanize.Comma(int64(maxRequests*len(p.sides))))
+	}
 	for _, s := range p.steps {
 		count := s.requests * len(p.sides)
 		if s.duration > 0 {
-			count, open = int(s.rate*s.duration.Seconds()), s.rate == 0
+			count = int(s.rate * s.duration.Seconds())
 		}
 		in, out := p.meanTokens(s)
 		count += s.warmup * len(p.sides) * min(s.inputTokens, 1) // Beside a file, warm-up is a few words.
-		if open {
-			return fmt.Sprintf("Each request spends about %d input and up to %d output tokens. Each level sends as many as it can in %s, at most %s.", in, out, s.duration, humanize.Comma(maxRequests))
-		}
 		requests, input, output = requests+int64(count), input+int64(count)*in, output+int64(count)*out
 	}
 	return fmt.Sprintf("This run spends about %s tokens in %s requests: %s input and up to %s output.",

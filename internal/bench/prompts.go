@@ -94,13 +94,19 @@ func (p *Plan) traceWords(side, n int) []string {
 // userMessages sends a prompt as it is, except beside a baseline, where a first word tells the sides apart.
 func (p *Plan) userMessages(side int, prompt userPrompt) []map[string]json.RawMessage {
 	messages := slices.Clone(prompt.Messages)
-	if messages == nil {
+	if len(messages) == 0 {
 		messages = said([]string{prompt.Prompt})
 	}
+	if len(p.sides) == 1 {
+		return messages
+	}
 	var text string
-	if len(p.sides) > 1 && json.Unmarshal(messages[0]["content"], &text) == nil {
-		messages[0] = maps.Clone(messages[0])
-		messages[0]["content"] = encoded([]string{"A: ", "B: "}[side] + text)
+	var parts []json.RawMessage
+	tag, content := []string{"A: ", "B: "}[side], messages[0]["content"]
+	if messages[0] = maps.Clone(messages[0]); json.Unmarshal(content, &text) == nil {
+		messages[0]["content"] = encoded(tag + text)
+	} else if json.Unmarshal(content, &parts) == nil {
+		messages[0]["content"] = encoded(slices.Insert(parts, 0, encoded(map[string]string{"type": "text", "text": tag})))
 	}
 	return messages
 }

@@ -7,8 +7,13 @@ import (
 	"time"
 )
 
-// lagProbeInterval is how often the generator checks that it is being run on time.
-const lagProbeInterval = 10 * time.Millisecond
+const (
+	// lagProbeInterval is how often the generator checks that it is being run on time.
+	lagProbeInterval = 10 * time.Millisecond
+	builtAhead       = 64
+	// headStart is the time for building an open loop's first prompts.
+	headStart = 100 * time.Millisecond
+)
 
 // Run measures each level in turn, and calls progress after each request. If ctx
 // ends, it returns what it has; requests that were cut short are left out.
@@ -40,30 +45,33 @@ type levelRun struct {
 
 	mu      sync.Mutex
 	samples []sample
-	// lags are how late, in ms, the generator itself was.
-	lags []float64
+	// The lags are how late, in ms, the generator itself was: in sending, and at any time.
+	sendLags, probeLags []float64
 }
 
 func (r *levelRun) measure(ctx context.Context) {
 	probing, stop := context.WithCancel(ctx)
 	var probe sync.WaitGroup
 	probe.Go(func() {
-		for r.sleepUntil(probing, time.Now().Add(lagProbeInterval)) {
+		for r.sleepUntil(probing, time.Now().Add(lagProbeInterval), &r.probeLags) {
 			continue
 		}
 	})
 	if r.began = time.Now(); r.concurrency > 0 {
 		r.closedLoop(ctx, r.concurrency, 0, r.requests)
 	} else {
+		r.began = r.began.Add(headStart)
 		r.openLoop(ctx)
 	}
-	r.elapsed = time.Since(r.began)
+	if r.elapsed = time.Since(r.began); ctx.Err() == nil {
+		r.elapsed = max(r.elapsed, r.duration)
+	}
 	stop()
 	probe.Wait()
 }
 
 // sleepUntil notes how late it woke, and reports false if ctx ended first.
-func (r *levelRun) sleepUntil(ctx context.Context, due time.Time) bool {
+func (r *levelRun) sleepUntil(ctx context.Context, due time.Time, lags *[]float64) bool {
 	timer := time.NewTimer(time.Until(due))
 	defer timer.Stop()
 	select {
@@ -74,7 +82,7 @@ func (r *levelRun) sleepUntil(ctx context.Context, due time.Time) bool {
 	lag := millis(time.Since(due))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.lags = append(r.lags, lag)
+	*lags = append(*lags, lag)
 	return true
 }
 
@@ -110,20 +118,35 @@ func (r *levelRun) closedLoop(ctx context.Context, callers, first, end int) {
 func (r *levelRun) openLoop(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
+	// Prompts are built ahead, or those that are due together would wait for each other's.
+	schedule := make(chan scheduledJob, builtAhead)
+	running.Go(func() { r.schedule(ctx, schedule) })
+	for next := range schedule {
+		if r.sleepUntil(ctx, next.due, &r.sendLags) {
+			running.Go(func() { r.send(ctx, next.job, next.due) })
+		}
+	}
+}
+
+type scheduledJob struct {
+	job
+	due time.Time
+}
+
+func (r *levelRun) schedule(ctx context.Context, jobs chan<- scheduledJob) {
+	defer close(jobs)
 	gaps, due := r.plan.random(arrivalTimes, 0, r.index, 0), r.began
 	for n := range r.requests {
 		for turn := range r.plan.sides {
-			next := r.plan.job(r.sideOf(n, turn), r.step, n)
 			if r.plan.trace != nil {
 				due = r.began.Add(r.plan.traceOffset(n))
 			} else {
 				due = due.Add(time.Duration(gaps.ExpFloat64() / r.rate * float64(time.Second)))
 			}
-			if !r.inTime(due) || !r.sleepUntil(ctx, due) {
+			if !r.inTime(due) || ctx.Err() != nil {
 				return
 			}
-			scheduled := due
-			running.Go(func() { r.send(ctx, next, scheduled) })
+			jobs <- scheduledJob{r.plan.job(r.sideOf(n, turn), r.step, n), due}
 		}
 	}
 }

@@ -97,9 +97,8 @@ func (r *levelRun) warnings(f Figures, samples []sample) (warnings []string) {
 		}
 	}
 	warn(doubtful != nil && succeeded > 0, "%d samples are too few for %s; raise --requests", succeeded, strings.Join(doubtful, ", "))
-	if lag := distributionOf(r.lags); lag != nil {
-		warn(lag.P99 > tolerableLag, "the generator could not keep up: it ran %.0f ms late at p99, and the figures include that; give it more CPU", lag.P99)
-	}
+	lag := max(distributionOf(append(r.sendLags, 0)).P99, distributionOf(append(r.probeLags, 0)).P99)
+	warn(lag > tolerableLag, "the generator could not keep up: it ran %.0f ms late at p99, and the figures include that; give it more CPU", lag)
 	asked := float64(r.plan.conditions.OutputTokens)
 	warn(succeeded > 0 && r.plan.prompts == nil && f.MeanOutput < 0.8*asked, `answers had %.0f tokens, not %.0f; if the engine allows it, add --extra '{"ignore_eos":true}'`, f.MeanOutput, asked)
 	warn(slices.ContainsFunc(samples, func(s sample) bool { return s.failure == "" && !s.usage.Reported }), "the endpoint reported no usage, so each chunk counts as one output token")

@@ -110,6 +110,9 @@ func (l Level) writeFigures(text *strings.Builder) {
 		writeRow(text, "  "+name, l.Phases[name])
 	}
 	fmt.Fprintf(text, "Throughput: %.1f requests and %.0f output tokens a second", l.RequestsPerSecond, l.OutputPerSecond)
+	if l.Baseline != nil {
+		text.WriteString(", beside the baseline's share")
+	}
 	if l.Goodput != nil {
 		fmt.Fprintf(text, "; goodput %.1f requests a second", *l.Goodput)
 	}
@@ -127,7 +130,11 @@ func writeRow(text *strings.Builder, label string, d *Distribution) {
 	}
 	for _, p := range Percentiles {
 		e := d.At(p)
-		fmt.Fprintf(text, "\t%.*f [%.*f, %.*f]", decimals, e.Value, decimals, e.Low, decimals, e.High)
+		if fmt.Fprintf(text, "\t%.*f ", decimals, e.Value); d.Samples < p.Needs() {
+			text.WriteString("[too few]")
+		} else {
+			fmt.Fprintf(text, "[%.*f, %.*f]", decimals, e.Low, decimals, e.High)
+		}
 	}
 	text.WriteString("\n")
 }
