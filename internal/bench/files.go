@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"unicode/utf8"
 
@@ -62,19 +63,21 @@ func readLines[T any](path string, parse func(line []byte) (T, error)) (entries 
 	if len(entries) == 0 {
 		return nil, nil, fmt.Errorf("%s is empty; it needs one JSON value a line", path)
 	}
-	digest := sha256.New()
-	if err := json.NewEncoder(digest).Encode(entries); err != nil {
-		return nil, nil, err
-	}
-	return entries, &File{Name: filepath.Base(path), Digest: hex.EncodeToString(digest.Sum(nil)[:8])}, nil
+	var meaning any // Decoding drops the differences in escapes and spacing that raw values keep.
+	err = json.Unmarshal(encoded(entries), &meaning)
+	digest := sha256.Sum256(encoded(meaning))
+	return entries, &File{Name: filepath.Base(path), Digest: hex.EncodeToString(digest[:8])}, err
 }
 
 // explainJSON rewords the decoder's errors, which speak of Go's types.
 func explainJSON(err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("is not one whole JSON value (%w, near byte %d); each entry needs a line of its own", syntax, syntax.Offset)
+		return fmt.Errorf("is not one whole JSON value (%w, near byte %d); each entry needs a line of its own, with no array around them", syntax, syntax.Offset)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if mismatch.Type.Kind() == reflect.Int {
+			return fmt.Errorf("%s must be a whole number, with no quotes, decimal point or exponent", mismatch.Field)
+		}
 		return fmt.Errorf("%s cannot be a JSON %s", cmp.Or(mismatch.Field, "an entry"), mismatch.Value)
 	}
 	return err

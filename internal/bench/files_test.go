@@ -22,7 +22,7 @@ func TestPromptsReadTheSameHoweverTheyWereSaved(t *testing.T) {
 	if err != nil || len(prompts) != 3 || prompts[0].Prompt != "你好" {
 		t.Fatalf("%+v, %v", prompts, err)
 	}
-	for _, variant := range []string{"\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n\r\n"), strings.ReplaceAll(clean, "\n", "\r"), strings.TrimSpace(clean)} {
+	for _, variant := range []string{"\uFEFF" + clean, strings.ReplaceAll(clean, "\n", "\r\n\r\n"), strings.ReplaceAll(clean, "\n", "\r"), strings.TrimSpace(clean), strings.ReplaceAll(clean, "Hi", `\u0048i`)} {
 		if _, got, err := readLines(saved(t, variant), parsePrompt); err != nil || *got != *want {
 			t.Errorf("%q: %v, %v", variant, got, err)
 		}
@@ -34,7 +34,7 @@ func TestABadLineIsNamedWithItsCause(t *testing.T) {
 	for line, want := range map[string]string{
 		`{"timestamp":0,`:                       ":3: is not one whole JSON value",
 		`{"timestamp":"0"}`:                     ":3: timestamp cannot be a JSON string",
-		`{"timestamp":0,"input_length":1e9}`:    ":3: input_length cannot be",
+		`{"timestamp":0,"input_length":1e9}`:    ":3: input_length must be a whole number",
 		`{"timestamp":0,"input_length":5}`:      ":3: needs an output_length",
 		"{\"timestamp\":0,\"x\":\"caf\xe9\"}\n": ":3: is not UTF-8",
 	} {
