@@ -54,6 +54,9 @@ type period struct {
 	timed int
 }
 
+// folded is the series for the latency of those past maxTimed.
+var folded = Key{Other, Other, Other, Other, Other}
+
 type cell struct {
 	Stats
 	timed, changed bool
@@ -68,7 +71,7 @@ func (p *period) cell(key Key) *cell {
 		c = p.cells[key]
 	}
 	if c == nil {
-		c = new(cell)
+		c = &cell{timed: key == folded}
 		p.cells[key] = c
 	}
 	c.changed = true
@@ -78,7 +81,7 @@ func (p *period) cell(key Key) *cell {
 // latencyCell returns where the latency of c's series goes.
 func (p *period) latencyCell(c *cell) *cell {
 	if !c.timed && p.timed >= maxTimed {
-		return p.cell(Key{Other, Other, Other, Other, Other})
+		return p.cell(folded)
 	}
 	if !c.timed {
 		c.timed = true
