@@ -61,7 +61,7 @@ func (x *exchange) demand() middleware.Demand {
 // wait for an upstream cannot use up their team's limits.
 func (x *exchange) admit() (target *route.Target, err error) {
 	err = x.waitFor(func() bool {
-		if !x.takeCallersLimits() {
+		if x.limiterErr = x.checkBudgets(); x.limiterErr != nil || !x.takeCallersLimits() {
 			return false
 		}
 		if target = x.plan.First(time.Now()); target == nil {

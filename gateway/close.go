@@ -37,13 +37,14 @@ func (x *exchange) close(err error) {
 	}
 }
 
-// settle returns the leases. It runs before the caller can see the reply's end,
-// so that the caller's next request finds its slot free.
+// settle returns the leases and charges the cost. It runs before the caller can
+// see the reply's end, so that the caller's next request finds both done.
 func (x *exchange) settle() {
 	var used tracing.Tokens
 	if x.serving != nil {
 		x.serving.settle()
 		used = x.serving.tokens()
+		x.charge(used)
 	}
 	x.gateway.settle(&x.permit, used.Input+used.Output)
 }
@@ -113,6 +114,7 @@ func (x *exchange) freeze(r *tracing.Record, end time.Time) {
 	x.syncTimeline()
 	r.Upstream, r.UpstreamModel, r.UpstreamRequestID = a.upstream.Name, a.model, a.requestID
 	r.Tokens, r.ToolCalls = a.tokens(), a.facts().ToolCalls
+	r.Cost, r.Priced = a.cost(r.Tokens)
 	streamed := r.Tokens.Output
 	if !a.facts().StreamedReasoning {
 		streamed -= r.Tokens.Reasoning

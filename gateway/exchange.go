@@ -48,6 +48,8 @@ type exchange struct {
 	// refusals and limiterErr say why the last try at admission failed.
 	refusals   []*ratelimit.Refusal
 	limiterErr error
+	// charged is how much of the cost the budgets have had.
+	charged int64
 
 	// serving is the attempt whose reply the caller gets, or else the last one.
 	serving  *attempt

@@ -29,6 +29,8 @@ type Options struct {
 	IssuedKeys middleware.IssuedKeys
 	// Responses may be nil, and stored responses are then not found.
 	Responses ResponseOwners
+	// Budgets may be nil, and no monthly budget is then enforced.
+	Budgets Budgets
 	// Sampler decides which records are marked for spans.
 	Sampler tracing.Sampler
 	// Sink gets each request's record once the reply has left. It must not block.

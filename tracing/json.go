@@ -47,6 +47,9 @@ func (r *Record) AppendJSON(dst []byte) []byte {
 	}
 	dst = r.TTFTTarget.appendJSON(dst, `,"ttft_target_ms":`)
 	dst = appendNonZero(dst, `,"tool_calls":`, r.ToolCalls)
+	if r.Priced {
+		dst = appendBillionths(dst, `,"cost":`, r.Cost)
+	}
 	return append(r.appendAttempts(dst), '}')
 }
 
@@ -145,6 +148,19 @@ func appendMillis(dst []byte, key string, d time.Duration) []byte {
 		return dst
 	}
 	return bytes.TrimRight(appendThousandths(dst, micros%1000), "0")
+}
+
+// appendBillionths is exact for the same reason.
+func appendBillionths(dst []byte, key string, n int64) []byte {
+	n = max(n, 0)
+	dst = appendInt(dst, key, n/1e9)
+	if n%1e9 == 0 {
+		return dst
+	}
+	point := len(dst)
+	dst = strconv.AppendInt(dst, 1e9+n%1e9, 10) // The leading 1 keeps the zeros, and makes way for the point.
+	dst[point] = '.'
+	return bytes.TrimRight(dst, "0")
 }
 
 func appendThousandths(dst []byte, n int64) []byte {

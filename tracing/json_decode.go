@@ -41,6 +41,7 @@ type recordJSON struct {
 	Phases            map[string]figureJSON `json:"phases"`
 	Tokens            tokensJSON            `json:"tokens"`
 	ToolCalls         int64                 `json:"tool_calls"`
+	Cost              *float64              `json:"cost"`
 	Attempts          []attemptJSON         `json:"attempts"`
 }
 
@@ -113,6 +114,9 @@ func (j *recordJSON) record() Record {
 		ClientStall: timingOf(j.ClientStall), Prefill: timingOf(j.Prefill),
 		UpstreamProcessing: timingOf(j.Processing), TTFTTarget: timingOf(j.TTFTTarget),
 		Tokens: Tokens(j.Tokens), Prefix: Prefix(j.Prefix), ToolCalls: j.ToolCalls,
+	}
+	if j.Cost != nil {
+		r.Cost, r.Priced = int64(math.Round(*j.Cost*1e9)), true
 	}
 	for phase, name := range phaseNames {
 		figure := j.Phases[name]

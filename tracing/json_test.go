@@ -48,6 +48,16 @@ func TestARecordIsOneExactLineThatReadsBack(t *testing.T) {
 	}
 }
 
+func TestCostIsPrintedExactlyAndReadsBack(t *testing.T) {
+	for cost, want := range map[int64]string{0: "0", 1: "0.000000001", 422_700: "0.0004227", 20e9: "20", 1e15 - 1: "999999.999999999"} {
+		line := (&Record{Cost: cost, Priced: true}).AppendJSON(nil)
+		var read Record
+		if err := json.Unmarshal(line, &read); err != nil || read.Cost != cost || !read.Priced || !strings.HasSuffix(string(line), `"cost":`+want+"}") {
+			t.Errorf("%s read as %d, %v; want %s", line, read.Cost, err, want)
+		}
+	}
+}
+
 func TestCallersTextStaysTextInJSON(t *testing.T) {
 	for model, want := range map[string]string{
 		"a\"\\\n\x00\x1b\xff":    "a\"\\\n\x00\x1b\uFFFD",

@@ -50,6 +50,8 @@ type Target struct {
 	// Model is the upstream's name for it, or empty to keep the caller's.
 	Model  string
 	Health *Health
+	// Price is nil if none is configured.
+	Price *configs.Price
 
 	index  int
 	weight float64
@@ -90,7 +92,7 @@ func (t *Table) compile(name string, model *configs.Model, previous *Table) *Rou
 		key := targetKey{target.Upstream, cmp.Or(target.Model, name)}
 		t.health[key] = cmp.Or(t.health[key], t.inherited(key, previous), new(Health))
 		r.targets = append(r.targets, &Target{
-			Upstream: target.Upstream, Model: target.Model, Health: t.health[key],
+			Upstream: target.Upstream, Model: target.Model, Health: t.health[key], Price: target.Price,
 			index: len(r.targets), weight: float64(target.Weight), id: xxhash.Sum64String(key.upstream + "\x00" + key.model),
 		})
 		if i < len(model.Targets) {
