@@ -35,7 +35,7 @@ func (d decoder) decode(n *node, into reflect.Value, at keyPath) {
 	case reflect.Pointer:
 		into.Set(d.fresh(n, into.Type().Elem(), at).Addr())
 	case reflect.Struct:
-		if into.Type() == reflect.TypeFor[Network]() {
+		if into.Type() == reflect.TypeFor[Network]() || into.Type() == reflect.TypeFor[Threshold]() {
 			d.scalar(n, into, at)
 		} else {
 			d.fields(n, into, at)

@@ -20,6 +20,10 @@ func setScalar(into reflect.Value, text string) (err error) {
 	switch target := into.Addr().Interface().(type) {
 	case *time.Duration:
 		*target, err = parseDuration(text)
+	case *Delay:
+		*target, err = parseDelay(text)
+	case *Threshold:
+		*target, err = parseThreshold(text)
 	case *Size:
 		*target, err = parseSize(text)
 	case *Network:
@@ -44,6 +48,29 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, errors.New("must be a time above zero with its unit, such as 50ms, 5s or 10m")
 	}
 	return d, nil
+}
+
+func parseDelay(text string) (Delay, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if err != nil || d < 0 {
+		return 0, errors.New("must be a time with its unit, such as 0s, 30s or 5m")
+	}
+	return Delay(d), nil
+}
+
+func parseThreshold(text string) (Threshold, error) {
+	if d, err := parseDuration(text); err == nil {
+		return Threshold{Time: d}, nil
+	}
+	number, percent := strings.CutSuffix(text, "%")
+	share, err := parseFloat(strings.TrimSpace(number))
+	if err != nil || share < 0 {
+		return Threshold{}, errors.New("must be a time above zero, such as 2s, or a share, such as 5% or 0.05")
+	}
+	if percent {
+		share /= 100
+	}
+	return Threshold{Share: share}, nil
 }
 
 func parseSize(text string) (Size, error) {

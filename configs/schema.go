@@ -30,6 +30,7 @@ type Config struct {
 	Workloads      map[string]*Workload `yaml:"workloads"`
 	JWT            []Issuer             `yaml:"jwt"`
 	Telemetry      Telemetry            `yaml:"telemetry"`
+	Alerts         []Alert              `yaml:"alerts"`
 }
 
 // AuthMode says who checks a caller's key.
@@ -201,6 +202,29 @@ type Telemetry struct {
 	OTLPEndpoint string  `yaml:"otlp_endpoint"`
 	SampleRatio  float64 `yaml:"sample_ratio" default:"1"`
 }
+
+// Alert is a rule that fires once a metric has stayed above a threshold.
+type Alert struct {
+	Name   string    `yaml:"name"`
+	Metric string    `yaml:"metric"` // such as ttft_p95 or error_rate
+	Above  Threshold `yaml:"above"`
+	For    Delay     `yaml:"for"`
+	// These four narrow what is measured. An empty one matches anything.
+	Team     string `yaml:"team"`
+	Workload string `yaml:"workload"`
+	Model    string `yaml:"model"`
+	Upstream string `yaml:"upstream"`
+	Webhook  Secret `yaml:"webhook"` // empty: the alert is only shown and logged
+}
+
+// Threshold is a time, written in a file as 2s, or else a share, written as 5% or 0.05.
+type Threshold struct {
+	Time  time.Duration
+	Share float64
+}
+
+// Delay is a time that a file may give as zero.
+type Delay time.Duration
 
 // Network is a range of addresses, written in a file as 10.0.0.0/8, or as one address.
 type Network netip.Prefix

@@ -38,6 +38,7 @@ func (v validator) validate() {
 		v.issuer(top("jwt").item(i), &v.cfg.JWT[i])
 	}
 	v.telemetry(top("telemetry"), &v.cfg.Telemetry)
+	v.alerts(top("alerts"))
 }
 
 // sorted walks a map in order of name, so that the same file gives the same report.

@@ -42,11 +42,14 @@ models:
       - {upstream: gpu-a, model: qwen3-32b, weight: 3}
       - {upstream: gpu-b, model: qwen3-32b}
   "gpt-*":
-    targets: [{upstream: azure}]
+    targets:
+      - upstream: azure
+        price: {input: 2.5, cached_input: 1.25, output: 10} # for a million tokens
 
 teams:
   search:
     limits: {tpm: 500000}
+    monthly_budget: 2000
 
 workloads:
   search-prod:
@@ -82,3 +85,10 @@ telemetry:
   access_log: stdout
   otlp_endpoint: http://127.0.0.1:4318
   sample_ratio: 0.25
+
+alerts:
+  - {name: slow-start, metric: ttft_p95, above: 2s, for: 5m, workload: search-prod, webhook: "${ALERT_URL:-}"}
+  - {name: errors, metric: error_rate, above: 5%, for: 2m, webhook: "${ALERT_URL:-}"}
+  - {name: azure-nearly-full, metric: limit_usage, above: 90%, for: 5m, upstream: azure}
+  - {name: search-budget, metric: budget_usage, above: 80%, team: search}
+  - {name: redis-down, metric: limiter_degraded, for: 30s, webhook: "${ALERT_URL:-}"}

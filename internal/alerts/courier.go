@@ -1,0 +1,139 @@
+package alerts
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/hopwatch/hopwatch/configs"
+)
+
+const (
+	webhookTimeout = 5 * time.Second
+	longestPause   = time.Minute
+	// maxAttempts makes about an hour of retries.
+	maxAttempts = 60
+	// maxOutbox bounds the notices that one alert keeps for a webhook that is down.
+	maxOutbox = 20
+)
+
+// parcel is a notice that has yet to arrive.
+type parcel struct {
+	Notice   notice    `json:"notice"`
+	Attempts int       `json:"attempts,omitempty"`
+	Due      time.Time `json:"due,omitzero"`
+}
+
+// courier posts each alert's notices one at a time, in order, without holding up a round.
+type courier struct {
+	logger *slog.Logger
+	client *http.Client
+	// webhooks and underway are by alert.
+	webhooks map[string]configs.Secret
+	underway map[string]delivery
+	sending  sync.WaitGroup
+}
+
+type delivery struct {
+	notice  notice
+	outcome chan error
+}
+
+func newCourier(logger *slog.Logger) *courier {
+	// Following a redirect would turn the POST into a GET, whose 200 would pass for a delivery.
+	client := &http.Client{Timeout: webhookTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return &courier{logger: logger, client: client, webhooks: map[string]configs.Secret{}, underway: map[string]delivery{}}
+}
+
+// learn notes the rules' webhooks. That of a removed rule is kept for its last notices.
+func (c *courier) learn(rules []configs.Alert, l *ledger) {
+	maps.DeleteFunc(c.webhooks, func(name string, _ configs.Secret) bool { return l.Alerts[name] == nil })
+	for _, rule := range rules {
+		c.webhooks[rule.Name] = rule.Webhook
+	}
+}
+
+// send starts on each alert's oldest notice, if it is due.
+func (c *courier) send(l *ledger, now time.Time) {
+	for name, a := range l.Alerts {
+		if _, busy := c.underway[name]; busy || len(a.Outbox) == 0 || now.Before(a.Outbox[0].Due) {
+			continue
+		}
+		d, webhook := delivery{a.Outbox[0].Notice, make(chan error, 1)}, c.webhooks[name]
+		c.underway[name] = d
+		c.sending.Go(func() { d.outcome <- c.post(webhook, d.notice) })
+	}
+}
+
+// settle enters the finished deliveries in the ledger, and reports whether there were any.
+func (c *courier) settle(l *ledger, now time.Time) (settled bool) {
+	for name, d := range c.underway {
+		select {
+		case err := <-d.outcome:
+			delete(c.underway, name)
+			if a := l.Alerts[name]; a != nil && len(a.Outbox) > 0 && a.Outbox[0].Notice.Text == d.notice.Text {
+				c.enter(a, err, now)
+				settled = true
+			}
+		default:
+		}
+	}
+	return settled
+}
+
+func (c *courier) enter(a *alert, err error, now time.Time) {
+	head := &a.Outbox[0]
+	head.Attempts++
+	logger := c.logger.With("alert", head.Notice.Name, "id", head.Notice.ID, "status", head.Notice.Status, "attempts", head.Attempts)
+	if err != nil && head.Attempts < maxAttempts && len(a.Outbox) <= maxOutbox {
+		head.Due = now.Add(min(time.Second<<min(head.Attempts, 10)-interval, longestPause))
+		logger.Warn("an alert's webhook failed, and will be tried again", "error", err)
+		return
+	}
+	done := 1
+	if err != nil {
+		done = max(1, len(a.Outbox)-maxOutbox)
+		logger.Error("an alert's webhook keeps failing; its oldest notices are dropped", "dropped", done, "error", err)
+	}
+	a.Outbox = a.Outbox[done:]
+}
+
+// post does nothing without a webhook. Its errors leave out the URL's path and query, which are secret.
+func (c *courier) post(webhook configs.Secret, n notice) error {
+	if webhook == "" {
+		return nil
+	}
+	body, err := json.Marshal(n)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(context.Background(), http.MethodPost, string(webhook), bytes.NewReader(body))
+	if err != nil {
+		return errors.New("its URL is not valid")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := c.client.Do(request)
+	if err != nil {
+		return withoutURL(err)
+	}
+	_ = response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return fmt.Errorf("it answered %d", response.StatusCode)
+	}
+	return nil
+}
+
+func withoutURL(err error) error {
+	if failure, wrapped := errors.AsType[*url.Error](err); wrapped {
+		return failure.Err
+	}
+	return err
+}
