@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hopwatch/hopwatch/internal/monitor"
+	"github.com/hopwatch/hopwatch/internal/notable"
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
@@ -18,26 +19,26 @@ const (
 	maxListLimit     = 10_000
 )
 
-func listRequests(recent *monitor.Recent) http.HandlerFunc {
+func listRequests(board *notable.Board) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		query, err := parseListQuery(r.URL.RawQuery)
 		if err != nil {
 			writeError(w, http.StatusBadRequest, "invalid_filter", err.Error())
 			return
 		}
-		writeJSON(w, http.StatusOK, map[string][]*tracing.Record{"requests": recent.List(query.Filter, query.limit)})
+		writeJSON(w, http.StatusOK, map[string][]*tracing.Record{"requests": board.List(r.Context(), query.Filter, query.limit)})
 	}
 }
 
-func showRequest(recent *monitor.Recent) http.HandlerFunc {
+func showRequest(board *notable.Board) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		record := recent.Find(r.PathValue("id"))
-		if record == nil {
+		record, diagnosis, found := board.Find(r.Context(), r.PathValue("id"))
+		if !found {
 			writeError(w, http.StatusNotFound, "request_not_found",
-				"No recent request has that id. It may still be running, have gone through another gateway, or be too old: search the access log.")
+				"No recent request has that id. It may still be running, have gone well on another gateway, or be too old: search the access log.")
 			return
 		}
-		writeJSON(w, http.StatusOK, diagnosed{record, recent.Diagnose(record)})
+		writeJSON(w, http.StatusOK, diagnosed{record, diagnosis})
 	}
 }
 

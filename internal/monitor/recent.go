@@ -123,10 +123,10 @@ type Filter struct {
 	MinTTFT, MinTotal time.Duration
 }
 
-func (f *Filter) admits(e entry) bool {
-	r := e.record
+// Admits reports whether a record passes, given whether it was judged slow.
+func (f *Filter) Admits(r *tracing.Record, slow bool) bool {
 	return matches(f.Workload, r.Workload) && matches(f.Model, r.Model) && matches(f.Upstream, r.Upstream) &&
-		matches(f.Outcome, r.Outcome) && (e.slow || !f.Slow) && r.TTFT.Duration >= f.MinTTFT && r.Total >= f.MinTotal
+		matches(f.Outcome, r.Outcome) && (slow || !f.Slow) && r.TTFT.Duration >= f.MinTTFT && r.Total >= f.MinTotal
 }
 
 func matches[Text ~string](wanted, got Text) bool { return wanted == "" || wanted == got }
@@ -135,7 +135,7 @@ func matches[Text ~string](wanted, got Text) bool { return wanted == "" || wante
 func (s *Recent) List(filter Filter, limit int) []*tracing.Record {
 	records := []*tracing.Record{}
 	for _, e := range s.newestFirst() {
-		if len(records) < limit && filter.admits(e) {
+		if len(records) < limit && filter.Admits(e.record, e.slow) {
 			records = append(records, e.record)
 		}
 	}
