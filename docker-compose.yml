@@ -47,6 +47,7 @@ services:
     image: prom/prometheus:v3.5.0
     volumes:
       - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
     configs:
       - {source: admin-token, target: /etc/prometheus/admin-token}
     ports:

@@ -110,7 +110,7 @@ func TestComposePinsImagesAndPublishesOnlyOnLoopback(t *testing.T) {
 
 func TestComposePrometheusConfigIsValid(t *testing.T) {
 	project, dir := loadCompose(t), t.TempDir()
-	for _, name := range []string{"prometheus.yml", "admin-token"} {
+	for _, name := range []string{"prometheus.yml", "alerts.yml", "admin-token"} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(project.file(t, "prometheus", "/etc/prometheus/"+name)), 0o600); err != nil {
 			t.Fatal(err)
 		}

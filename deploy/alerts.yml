@@ -1,0 +1,70 @@
+# Prometheus alert rules for Hopwatch. The thresholds are a starting point: set them to what your callers need.
+groups:
+  - name: hopwatch
+    rules:
+      - alert: HopwatchDown
+        expr: up{job="hopwatch"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped. Check the process and the admin token."
+
+      - alert: HopwatchErrorRateHigh
+        expr: |
+          sum by (workload, model) (rate(hopwatch_requests_total{outcome=~"upstream_.*|internal"}[5m]))
+            / sum by (workload, model) (rate(hopwatch_requests_total[5m])) > 0.05
+          and sum by (workload, model) (increase(hopwatch_requests_total[5m])) >= 20
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests from {{ $labels.workload }} end in an upstream or gateway error."
+
+      - alert: HopwatchRateLimited
+        expr: |
+          sum by (workload) (rate(hopwatch_requests_total{outcome="rate_limited"}[5m]))
+            / sum by (workload) (rate(hopwatch_requests_total[5m])) > 0.05
+          and sum by (workload) (increase(hopwatch_requests_total[5m])) >= 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Limits refuse {{ $value | humanizePercentage }} of requests from {{ $labels.workload }}."
+
+      - alert: HopwatchFirstTokenSlow
+        expr: |
+          histogram_quantile(0.95, sum by (le, workload, model) (rate(gen_ai_server_time_to_first_token_seconds_bucket[5m]))) > 2.5
+          and sum by (workload, model) (increase(gen_ai_server_time_to_first_token_seconds_count[5m])) >= 20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The p95 time to first token of {{ $labels.workload }} is {{ $value | humanizeDuration }}."
+
+      - alert: HopwatchOutputSlow
+        expr: |
+          histogram_quantile(0.95, sum by (le, model, upstream) (rate(gen_ai_server_time_per_output_token_seconds_bucket[5m]))) > 0.1
+          and sum by (model, upstream) (increase(gen_ai_server_time_per_output_token_seconds_count[5m])) >= 20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The p95 time per output token at {{ $labels.upstream }} is {{ $value | humanizeDuration }}."
+
+      - alert: HopwatchOverheadHigh
+        expr: |
+          histogram_quantile(0.99, sum by (le, instance) (rate(hopwatch_phase_seconds_bucket{phase="gateway_overhead"}[5m]))) > 0.025
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} adds {{ $value | humanizeDuration }} at p99. Check its CPU and Redis's latency."
+
+      - alert: HopwatchLimiterDegraded
+        expr: hopwatch_limiter_degraded == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use Redis, so on_failure decides its requests."
+
+      - alert: HopwatchDroppingRecords
+        expr: rate(hopwatch_dropped_records_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} drops records bound for {{ $labels.sink }}."
