@@ -1,0 +1,167 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/big"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+)
+
+// usageParameters are the flags that go to /api/usage as they are.
+var usageParameters = map[string]string{
+	"from":     "the start: a date, an RFC 3339 `time`, epoch seconds, or a time ago such as 7d (default the start of the UTC month)",
+	"to":       "the `time` that ends the range, and is not part of it (default now)",
+	"step":     "a row for each `period`, such as 1h or 1d",
+	"team":     "only the team with this `name`",
+	"workload": "only the workload with this `name`",
+	"key":      "only the key with this `id`",
+	"model":    "only the model with this `name`",
+	"upstream": "only the upstream with this `name`",
+}
+
+func newUsageCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "usage",
+		Short:   "Show requests, tokens and cost",
+		Example: "  hopwatch usage\n  hopwatch usage --from 7d --group-by team,model\n  hopwatch usage --from 2026-01-01 --to 2026-02-01 --step 1d --csv",
+		Args:    cobra.NoArgs,
+	}
+	client, flags := newAdminClient(command), command.Flags()
+	for name, help := range usageParameters {
+		flags.String(name, "", help)
+	}
+	groupBy := flags.StringSlice("group-by", []string{"workload"}, "`dimensions` out of team, workload, key, model and upstream, or none")
+	format := flags.String("format", "table", "table, csv or json")
+	asJSON, asCSV := flags.Bool("json", false, "the same as --format json"), flags.Bool("csv", false, "the same as --format csv")
+	command.MarkFlagsMutuallyExclusive("format", "json", "csv")
+	command.RunE = func(cmd *cobra.Command, _ []string) error {
+		query := url.Values{"group_by": {strings.Join(*groupBy, ",")}}
+		for name := range usageParameters {
+			if flags.Changed(name) {
+				query.Set(name, flags.Lookup(name).Value.String())
+			}
+		}
+		switch {
+		case *asJSON:
+			*format = "json"
+		case *asCSV:
+			*format = "csv"
+		case !slices.Contains([]string{"table", "csv", "json"}, *format):
+			return usageError{errors.New("--format must be table, csv or json")}
+		}
+		return runUsage(cmd, client, query, *format)
+	}
+	return command
+}
+
+func runUsage(cmd *cobra.Command, client *adminClient, query url.Values, format string) error {
+	if format == "csv" {
+		query.Set("format", format)
+	}
+	reply, err := client.call(cmd.Context(), http.MethodGet, "/api/usage?"+query.Encode(), nil)
+	switch {
+	case err != nil:
+		return err
+	case len(reply) >= maxAdminReply:
+		return errors.New("the result is over 16 MiB: shorten the range, lengthen --step, or group by less")
+	case format == "csv":
+		_, err = cmd.OutOrStdout().Write(reply)
+		return err
+	}
+	var report usageReport
+	if err := json.Unmarshal(reply, &report); err != nil {
+		return fmt.Errorf("the admin port's reply is not a usage report: %w", err)
+	}
+	if report.Partial {
+		cmd.PrintErrln("Partial: the store could not be read, so some requests are missing.")
+	}
+	if format == "json" {
+		return printJSON(cmd.OutOrStdout(), reply)
+	}
+	return report.print(cmd.OutOrStdout(), usageLabels(query))
+}
+
+// usageLabels names the table's leading columns. There is always one, to hold the word Total.
+func usageLabels(query url.Values) (labels []string) {
+	if query.Has("step") {
+		labels = append(labels, "time")
+	}
+	if groupBy := query.Get("group_by"); groupBy != "" && groupBy != "none" {
+		labels = append(labels, strings.Fields(strings.ReplaceAll(groupBy, ",", " "))...)
+	}
+	if len(labels) == 0 {
+		return []string{""}
+	}
+	return labels
+}
+
+type usageReport struct {
+	From, To time.Time
+	Partial  bool
+	Rows     []usageRow
+	Total    usageRow
+}
+
+// usageRow keeps numbers as they were written, so that cost stays exact.
+type usageRow map[string]json.RawMessage
+
+func (r usageRow) label(name string) (text string) {
+	_ = json.Unmarshal(r[name], &text) // An absent one is empty.
+	return cmp.Or(printable(text), "-")
+}
+
+func (r usageRow) count(name string) string {
+	var n int64
+	_ = json.Unmarshal(r[name], &n) // An absent one is 0.
+	return humanize.Comma(n)
+}
+
+func (r usageRow) figures() []string {
+	cost := "-"
+	if exact, ok := new(big.Rat).SetString(string(r["cost"])); ok {
+		cost = exact.FloatString(6)
+	}
+	return []string{
+		r.count("requests"), r.count("input_tokens"), r.count("output_tokens"), r.count("cached_tokens"),
+		r.count("tool_calls"), cost, r.count("estimated_requests"),
+	}
+}
+
+func (u *usageReport) print(out io.Writer, labels []string) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Usage from %s to %s UTC\n\n", u.From.Format(time.DateTime), u.To.Format(time.DateTime))
+	headings, totals := []string{"REQUESTS", "INPUT", "OUTPUT", "CACHED", "TOOL CALLS", "COST", "ESTIMATED"}, u.Total.figures()
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	line := func(start string, figures []string) {
+		for i, figure := range figures { // No figure is wider than its total.
+			start += fmt.Sprintf("\t%*s", max(len(headings[i]), len(totals[i])), figure)
+		}
+		_, _ = fmt.Fprintln(table, start) // A strings.Builder cannot fail.
+	}
+	line(strings.ToUpper(strings.Join(labels, "\t")), headings)
+	for _, row := range u.Rows {
+		var names []string
+		for _, label := range labels {
+			names = append(names, row.label(label))
+		}
+		line(strings.Join(names, "\t"), row.figures())
+	}
+	line("Total"+strings.Repeat("\t", len(labels)-1), totals)
+	_ = table.Flush() // As above.
+	if estimated := u.Total.count("estimated_requests"); estimated != "0" {
+		fmt.Fprintf(&text, "\nNo usage was reported for %s of the requests: their %s tokens, and their cost, are estimates.\n", estimated, u.Total.count("estimated_tokens"))
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}

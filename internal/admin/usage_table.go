@@ -1,0 +1,88 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/csv"
+	"encoding/json"
+	"net/http"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// cell is a named text or number. A number with no value is unknown.
+type cell struct {
+	name, value string
+	isText      bool
+}
+
+// row is a JSON object or a line of CSV, in the order of its cells.
+type row []cell
+
+func (r row) MarshalJSON() ([]byte, error) {
+	object := []byte{'{'}
+	for i, c := range r {
+		if i > 0 {
+			object = append(object, ',')
+		}
+		object = append(strconv.AppendQuote(object, c.name), ':')
+		if c.isText {
+			object = gjson.AppendJSONString(object, c.value)
+		} else {
+			object = append(object, cmp.Or(c.value, "null")...)
+		}
+	}
+	return append(object, '}'), nil
+}
+
+// table is the reply of /api/usage and /api/stats.
+type table struct {
+	From    time.Time   `json:"from"`
+	To      time.Time   `json:"to"`
+	Step    json.Number `json:"step_seconds,omitempty"`
+	Partial bool        `json:"partial"`
+	Rows    []row       `json:"rows"`
+	Total   row         `json:"total"`
+	// heading names the columns even if there are no rows.
+	heading row
+}
+
+// formulaStart matches where a spreadsheet would start a formula, also if it splits cells at semicolons or tabs.
+var formulaStart = regexp.MustCompile(`(^|[;\t\r\n])([\s\pZ"]*[=+\-@＝＋－＠])`)
+
+// controls are the characters that could steer a terminal.
+var controls = regexp.MustCompile(`\p{Cc}`)
+
+func (c cell) csv() string {
+	if !c.isText {
+		return c.value
+	}
+	return controls.ReplaceAllString(formulaStart.ReplaceAllString(c.value, "$1'$2"), "\uFFFD")
+}
+
+// writeCSV marks a partial result in a column, since a saved file keeps no headers.
+func (t *table) writeCSV(w http.ResponseWriter, name string) {
+	w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+	w.Header().Set("Content-Disposition", `attachment; filename="`+name+`.csv"`)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("X-Hopwatch-From", t.From.Format(time.RFC3339))
+	w.Header().Set("X-Hopwatch-To", t.To.Format(time.RFC3339))
+	out := csv.NewWriter(w)
+	defer out.Flush()
+	write := func(r row, show func(cell) string) {
+		var line []string
+		for _, c := range r {
+			line = append(line, show(c))
+		}
+		if t.Partial {
+			line = append(line, show(cell{name: "partial", value: "true"}))
+		}
+		_ = out.Write(line) // It fails only if the caller has left.
+	}
+	write(t.heading, func(c cell) string { return c.name })
+	for _, r := range t.Rows {
+		write(r, cell.csv)
+	}
+}
