@@ -8,6 +8,7 @@ import (
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/gateway"
 	"github.com/hopwatch/hopwatch/internal/alerts"
+	"github.com/hopwatch/hopwatch/internal/dashboard"
 	"github.com/hopwatch/hopwatch/internal/history"
 	"github.com/hopwatch/hopwatch/internal/keys"
 	"github.com/hopwatch/hopwatch/internal/monitor"
@@ -54,6 +55,10 @@ func New(options Options) http.Handler {
 	mux.Handle("POST /api/reload", reloadWith(options.Reload))
 	mux.Handle("/api/reload", methodNotAllowed("POST"))
 	keyRoutes{options.Keys, options.HasWorkload}.register(mux)
+	dashboard.Register(mux, dashboard.Sources{
+		History: options.History, Requests: options.Shared, Alerts: options.Alerts.States,
+		Upstreams: options.Gateway.Upstreams, Limits: options.Gateway.Limits, Config: options.Current, Spent: options.Spent,
+	})
 	mux.HandleFunc("/", notFound)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		guard(options.Config(), mux).ServeHTTP(w, r)
@@ -61,7 +66,7 @@ func New(options Options) http.Handler {
 }
 
 func notFound(w http.ResponseWriter, _ *http.Request) {
-	writeError(w, http.StatusNotFound, "not_found", "No such route. This is the admin port: try GET /metrics or /api/requests, or send API calls to the data port.")
+	writeError(w, http.StatusNotFound, "not_found", "No such route. This is the admin port: try GET /, /metrics or /api/requests, or send API calls to the data port.")
 }
 
 func methodNotAllowed(allowed string) http.HandlerFunc {

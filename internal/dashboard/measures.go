@@ -1,0 +1,139 @@
+package dashboard
+
+import (
+	"math"
+	"time"
+
+	"github.com/hopwatch/hopwatch/internal/chart"
+	"github.com/hopwatch/hopwatch/internal/history"
+	"github.com/hopwatch/hopwatch/tracing"
+)
+
+// A measure reads one figure. It is NaN if there is none.
+type measure func(*history.Stats) float64
+
+// A latency picks one of the sketches.
+type latency func(*history.Stats) *history.Sketch
+
+var (
+	ttft     latency = func(s *history.Stats) *history.Sketch { return &s.TTFT }
+	tpot     latency = func(s *history.Stats) *history.Sketch { return &s.TPOT }
+	total    latency = func(s *history.Stats) *history.Sketch { return &s.Total }
+	overhead latency = func(s *history.Stats) *history.Sketch { return &s.Overhead }
+)
+
+var percentiles = []struct {
+	name     string
+	quantile float64
+}{{"p50", .5}, {"p95", .95}, {"p99", .99}}
+
+func (l latency) at(quantile float64) measure {
+	return func(s *history.Stats) float64 {
+		if d, ok := l(s).Quantile(quantile); ok {
+			return millis(d)
+		}
+		return math.NaN()
+	}
+}
+
+func (l latency) text(s *history.Stats, quantile float64) string {
+	return chart.Milliseconds.Format(l.at(quantile)(s))
+}
+
+func received(s *history.Stats) float64     { return float64(s.Requests) }
+func admitted(s *history.Stats) float64     { return float64(s.Requests - s.RateLimited) }
+func tokens(s *history.Stats) float64       { return float64(s.Input + s.Output) }
+func errorRate(s *history.Stats) float64    { return percent(s.Failed, s.Requests) }
+func limitedRate(s *history.Stats) float64  { return percent(s.RateLimited, s.Requests) }
+func rejectedRate(s *history.Stats) float64 { return percent(s.Rejected, s.Requests) }
+func cacheHitRate(s *history.Stats) float64 { return percent(s.Cached, s.Input) }
+
+func meanOf(phase tracing.Phase) measure {
+	return func(s *history.Stats) float64 {
+		if s.Streams == 0 {
+			return math.NaN()
+		}
+		return millis(s.MeanPhase(phase))
+	}
+}
+
+// ttftPhases lists the phases that come before the first token.
+func ttftPhases() (phases []tracing.Phase) {
+	for phase := range tracing.Phase(len(tracing.Phases{})) {
+		if phase != tracing.Decode {
+			phases = append(phases, phase)
+		}
+	}
+	return phases
+}
+
+// saveLag is how late another replica's requests may reach the history.
+const saveLag = 5 * time.Second
+
+// timeline is one group's points.
+type timeline struct {
+	*history.Group
+	from time.Time
+	step time.Duration
+	// settled is the moment up to which every request has been counted.
+	settled time.Time
+}
+
+func timelineOf(result *history.Result, now time.Time) timeline {
+	return timeline{&result.Groups[0], result.From.UTC(), result.Step, now.Add(-saveLag)}
+}
+
+func (t timeline) axis() chart.Axis { return chart.Times(t.from, t.step, len(t.Points)) }
+
+func (t timeline) start(point int) time.Time { return t.from.Add(time.Duration(point) * t.step) }
+
+func (t timeline) values(m measure) []float64 {
+	values := make([]float64, len(t.Points))
+	for i := range values {
+		values[i] = m(&t.Points[i])
+	}
+	return values
+}
+
+// rates gives a count per minute, over the minute up to each point's end, or over its step
+// if that is longer. A point in progress is left out, as it would look like a drop.
+func (t timeline) rates(count measure) []float64 {
+	counts, window := t.values(count), max(int(time.Minute/t.step), 1)
+	rates := make([]float64, len(counts))
+	for i := range rates {
+		recent := counts[max(i+1-window, 0) : i+1]
+		for _, n := range recent {
+			rates[i] += n
+		}
+		rates[i] /= float64(len(recent)) * t.step.Minutes()
+		if t.start(i + 1).After(t.settled) {
+			rates[i] = math.NaN()
+		}
+	}
+	return rates
+}
+
+// dayLater lays yesterday's values along t. Yesterday's steps may be longer.
+func (t timeline) dayLater(yesterday timeline, values []float64) []float64 {
+	laid := make([]float64, len(t.Points))
+	for i := range laid {
+		laid[i] = math.NaN()
+		if since := t.start(i).Add(-day).Sub(yesterday.from); since >= 0 && int(since/yesterday.step) < len(values) {
+			laid[i] = values[since/yesterday.step]
+		}
+	}
+	return laid
+}
+
+func latestAndPeak(values []float64) (latest, peak float64) {
+	latest, peak = math.NaN(), math.NaN()
+	for _, value := range values {
+		if math.IsNaN(value) {
+			continue
+		}
+		if latest = value; math.IsNaN(peak) || value > peak {
+			peak = value
+		}
+	}
+	return latest, peak
+}
