@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -106,7 +107,7 @@ func (c *courier) enter(a *alert, err error, now time.Time) {
 	a.Outbox = a.Outbox[done:]
 }
 
-// post does nothing without a webhook. Its errors leave out the URL's path and query, which are secret.
+// post does nothing without a webhook. Its errors leave out the URL, which is secret.
 func (c *courier) post(webhook configs.Secret, n notice) error {
 	if webhook == "" {
 		return nil
@@ -122,7 +123,7 @@ func (c *courier) post(webhook configs.Secret, n notice) error {
 	request.Header.Set("Content-Type", "application/json")
 	response, err := c.client.Do(request)
 	if err != nil {
-		return withoutURL(err)
+		return withoutURL(err, request.URL.Hostname())
 	}
 	_ = response.Body.Close()
 	if response.StatusCode/100 != 2 {
@@ -131,9 +132,9 @@ func (c *courier) post(webhook configs.Secret, n notice) error {
 	return nil
 }
 
-func withoutURL(err error) error {
+func withoutURL(err error, host string) error {
 	if failure, wrapped := errors.AsType[*url.Error](err); wrapped {
-		return failure.Err
+		err = failure.Err
 	}
-	return err
+	return errors.New(strings.ReplaceAll(err.Error(), host, configs.Secret(host).String()))
 }
