@@ -3,6 +3,7 @@ package findings
 import (
 	"math"
 	"slices"
+	"time"
 )
 
 const (
@@ -22,9 +23,10 @@ type rise struct {
 	factor, margin float64
 }
 
-// A change is the two sides of a rise: the earlier windows, and those since. The last of them is latest.
+// A change is the two sides of a rise: the calm that led up to it, and the time since, whose last window is latest.
 type change struct {
 	before, now, latest series
+	since               time.Time
 }
 
 // in looks for the earliest window from which every one is clearly above the median of those before.
@@ -47,10 +49,23 @@ func (r rise) in(s series) (found change, ok bool) {
 		}
 		if usual, spread := medianAndSpread(values[:i]); r.clears(lowestSince, usual, spread) {
 			since := windows[i].start
-			found, ok = change{s.between(windows[0].start, since), s.between(since, s.end()), windows[len(windows)-1]}, true
+			calm := i - 1
+			for calm > 0 && !r.clears(values[calm-1], usual, spread) {
+				calm--
+			}
+			before, now := s.between(windows[calm].start, since), s.between(since, s.end())
+			found, ok = change{r.trim(before), r.trim(now), windows[len(windows)-1], since}, true
 		}
 	}
 	return found, ok
+}
+
+// trim drops the first point, which may be partly of the time before, if the rest hold enough samples.
+func (r rise) trim(s series) series {
+	if rest := s.slice(1, len(s.points)); rest.sum(r.samples) >= r.enough {
+		return rest
+	}
+	return s
 }
 
 func (r rise) clears(value, usual, spread float64) bool {

@@ -23,7 +23,7 @@ func queueGrew(s series) (found []Finding) {
 			continue
 		}
 		found = append(found, Finding{
-			Kind: QueueGrew, Title: fmt.Sprintf(queue.title, s.name()), Key: s.key, Since: c.now.start, Phase: queue.phase.String(),
+			Kind: QueueGrew, Title: fmt.Sprintf(queue.title, s.name()), Key: s.key, Since: c.since, Phase: queue.phase.String(),
 			Evidence: []string{c.evidence("Mean wait", wait, duration), c.ttftEvidence(), c.rateEvidence("Requests a minute", requests)},
 			Advice:   queue.advice,
 		})
@@ -41,7 +41,7 @@ func cacheBroke(s series) []Finding {
 	}
 	return []Finding{{
 		Kind: CacheBroke, Title: "The cache hit rate fell for " + s.name() + ", and its prompt's prefix keeps changing",
-		Key: s.key, Since: c.now.start, Phase: tracing.FirstToken.String(),
+		Key: s.key, Since: c.since, Phase: tracing.FirstToken.String(),
 		Evidence: c.withTTFT(c.evidence("Input tokens cached", hits, percent), c.evidence("Prompt prefix seen lately", seen, percent)),
 		Advice:   "Look for a timestamp, an id or reordered tools near the start of the prompt, and move what varies to its end.",
 	}}
@@ -78,7 +78,7 @@ func gotLonger(s series) (found []Finding) {
 			evidence = append(evidence, c.evidence("Mean "+length.phase.String(), spent, duration))
 		}
 		found = append(found, Finding{
-			Kind: length.kind, Title: length.what + " got longer for " + s.name(), Key: s.key, Since: c.now.start,
+			Kind: length.kind, Title: length.what + " got longer for " + s.name(), Key: s.key, Since: c.since,
 			Phase: length.phase.String(), Evidence: evidence, Advice: length.advice,
 		})
 	}
@@ -104,7 +104,7 @@ func noisyNeighbour(s series, everyone []series) []Finding {
 	neighbour := load.now.key.Workload
 	return []Finding{{
 		Kind: NoisyNeighbour, Title: fmt.Sprintf("TPOT rose for %s when %s's load there did", s.name(), neighbour),
-		Key: s.key, Since: c.now.start, Phase: tracing.Decode.String(),
+		Key: s.key, Since: c.since, Phase: tracing.Decode.String(),
 		Evidence: []string{
 			c.evidence("TPOT p50", series.tpot, duration),
 			load.rateEvidence("Tokens a minute of "+neighbour, tokens), c.rateEvidence("Its own tokens a minute", tokens),
@@ -120,7 +120,7 @@ func heaviestNewLoad(c change, everyone []series) (heaviest change, ok bool) {
 		if other.key.Upstream != c.now.key.Upstream {
 			continue
 		}
-		load := change{before: other.between(c.before.start, c.now.start), now: other.between(c.now.start, other.end())}
+		load := change{before: other.between(c.before.start, c.since), now: other.between(c.now.start, other.end())}
 		before, now := load.before.perMinute(tokens), load.now.perMinute(tokens)
 		usual += before
 		if other.key.Workload != c.now.key.Workload && now >= 1.5*before && now-before > most {

@@ -15,7 +15,7 @@ func atLimit(s series, limits []gateway.LimitStatus) []Finding {
 		return nil
 	}
 	finding := Finding{
-		Kind: AtLimit, Title: "Traffic of " + s.name() + " is flat at a limit while 429s rise", Key: s.key, Since: c.now.start,
+		Kind: AtLimit, Title: "Traffic of " + s.name() + " is flat at a limit while 429s rise", Key: s.key, Since: c.since,
 		Evidence: []string{
 			c.evidence("Requests refused with 429", share, percent),
 			c.rateEvidence("Requests sent a minute", requests), c.rateEvidence("Requests admitted a minute", admitted),
@@ -63,13 +63,13 @@ func trafficDropped(s series) []Finding {
 	if !ok {
 		return nil
 	}
-	if c.now = c.now.settled(); len(c.now.points) == 0 || c.now.perMinute(requests) > 0.6*c.before.perMinute(requests) {
+	if c.now = s.between(c.since, s.end()).settled(); len(c.now.points) == 0 || c.now.perMinute(requests) > 0.6*c.before.perMinute(requests) {
 		return nil
 	}
 	phase := grewMost(c)
 	return []Finding{{
 		Kind: TrafficDropped, Title: "Traffic of " + s.name() + " dropped while its TTFT jumped",
-		Key: s.key, Since: c.now.start, Phase: phase.String(),
+		Key: s.key, Since: c.since, Phase: phase.String(),
 		Evidence: []string{
 			c.rateEvidence("Requests a minute", requests), c.ttftEvidence(),
 			c.evidence("Mean "+phase.String(), func(s series) float64 { return s.phase(phase) }, duration),
