@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hopwatch/hopwatch/internal/demo"
+	"github.com/hopwatch/hopwatch/internal/findings"
+	"github.com/hopwatch/hopwatch/internal/history"
 )
 
 func newDemoCommand() *cobra.Command {
@@ -16,7 +18,7 @@ func newDemoCommand() *cobra.Command {
 	var duration time.Duration
 	command := &cobra.Command{
 		Use:   "demo",
-		Short: "Run the gateway with simulated upstreams and traffic, and print where the time goes",
+		Short: "Run the gateway with simulated upstreams and incidents, and print what it finds",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if duration < 0 {
@@ -36,7 +38,7 @@ func newDemoCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Listen, "listen", "", "`address` of the gateway (default "+demo.DefaultListen+", or a free port)")
-	flags.StringVar(&options.AdminListen, "admin-listen", "", "loopback `address` for metrics (default "+demo.DefaultAdminListen+", or a free port)")
+	flags.StringVar(&options.AdminListen, "admin-listen", "", "loopback `address` for the dashboard and metrics (default "+demo.DefaultAdminListen+", or a free port)")
 	flags.DurationVar(&duration, "duration", 0, "stop after this long (default: run until Ctrl-C)")
 	return command
 }
@@ -53,5 +55,15 @@ func runDemo(ctx context.Context, cmd *cobra.Command, options demo.Options) erro
 		return err
 	}
 	defer gateway.stop() // After the traffic, which would otherwise fail.
-	return show.Run(ctx, cmd.OutOrStdout(), gateway.dataAddr, gateway.adminAddr)
+	return show.Run(ctx, cmd.OutOrStdout(), gateway.dataAddr, gateway.adminAddr, gateway.latestFindings)
+}
+
+// latestFindings looks at the last quarter of an hour.
+func (a *app) latestFindings(ctx context.Context) ([]findings.Finding, error) {
+	limits, err := a.gateway.Limits()
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	return findings.Find(ctx, a.history, now.Add(-15*time.Minute), now, history.Key{}, limits)
 }

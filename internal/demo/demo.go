@@ -1,5 +1,5 @@
 // Package demo surrounds a gateway with simulated upstreams and light traffic,
-// and prints where each request's time went.
+// plays incidents, and prints where the time went and what was found.
 package demo
 
 import (
@@ -11,8 +11,10 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hopwatch/hopwatch/configs"
+	"github.com/hopwatch/hopwatch/internal/findings"
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
@@ -24,7 +26,9 @@ const (
 
 const (
 	anyPort = "127.0.0.1:0"
-	apiKey  = "hopwatch-demo"
+	// ownWorkload is for the user's requests, and tourWorkload for the scenes.
+	ownWorkload  = "demo"
+	tourWorkload = "tour"
 	// backlog is how many lines may wait for a slow terminal.
 	backlog = 1024
 )
@@ -98,8 +102,11 @@ func (d *Demo) Observe(record *tracing.Record) {
 	}
 }
 
-// Run sends traffic to the gateway at data, and prints a line for each of its requests, until ctx ends.
-func (d *Demo) Run(ctx context.Context, out io.Writer, data, admin net.Addr) error {
+// Finder returns what the gateway's history shows at the moment.
+type Finder func(context.Context) ([]findings.Finding, error)
+
+// Run sends traffic to the gateway at data, and prints requests, incidents and findings, until ctx ends.
+func (d *Demo) Run(ctx context.Context, out io.Writer, data, admin net.Addr, find Finder) error {
 	if _, err := io.WriteString(out, welcome(baseURL(data), baseURL(admin))); err != nil {
 		return err
 	}
@@ -107,28 +114,9 @@ func (d *Demo) Run(ctx context.Context, out io.Writer, data, admin net.Addr) err
 	defer traffic.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	traffic.Go(func() { sendTraffic(ctx, baseURL(data)) })
-	return d.printRecords(ctx, out)
-}
-
-func (d *Demo) printRecords(ctx context.Context, out io.Writer) error {
-	for printed := 0; ; printed++ {
-		select {
-		case <-ctx.Done():
-			return nil
-		case record := <-d.records:
-			text := line(record)
-			if printed%linesPerHeading == 0 {
-				text = heading() + text
-			}
-			if skipped := d.skipped.Swap(0); skipped > 0 {
-				text += fmt.Sprintf("(%d requests came too fast to print)\n", skipped)
-			}
-			if _, err := io.WriteString(out, text); err != nil {
-				return err
-			}
-		}
-	}
+	began := time.Now()
+	traffic.Go(func() { sendTraffic(ctx, baseURL(data), began) })
+	return d.narrate(ctx, out, find, began)
 }
 
 // Close stops the simulated upstreams.
@@ -146,7 +134,11 @@ func baseURL(address net.Addr) string {
 }
 
 func welcome(data, admin string) string {
-	return fmt.Sprintf(`Hopwatch is running in front of three simulated engines. Ctrl-C stops it.
+	return fmt.Sprintf(`Hopwatch is running in front of four simulated engines. Ctrl-C stops it.
+
+Dashboard: %s/
+
+Three incidents begin in %.0f s. Watch them being found, there and here.
 
 Send a request of your own:
 
@@ -156,6 +148,6 @@ Metrics: %s/metrics
 
 Models:
 %s
-Each line is one request, in milliseconds. Its phases add up to its total:
-%s`, data, apiKey, admin, modelLegend(), phaseLegend())
+Each line is one request, in milliseconds: all of yours, and a sample of the rest. Its phases add up to its total:
+%s`, admin, firstIncident.Seconds(), data, keyOf(ownWorkload), admin, modelLegend(), phaseLegend())
 }

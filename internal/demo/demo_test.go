@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hopwatch/hopwatch/internal/findings"
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
@@ -32,5 +33,31 @@ func TestALineIsAlignedPlainText(t *testing.T) {
 	}
 	if title := strings.TrimSpace(heading()); strings.Index(got, "queue") != strings.Index(title, "notes") {
 		t.Errorf("not aligned:\n%s\n%s", title, got)
+	}
+}
+
+func TestSimulatedRequestsAreSampledAndTheUsersAreNot(t *testing.T) {
+	for workload, want := range map[string]int{"batch": 2, ownWorkload: 16} {
+		n, text := newNarrator(), ""
+		for second := range int64(16) {
+			text += n.request(&tracing.Record{Time: time.Unix(second, 0), Workload: workload, Outcome: tracing.OK})
+		}
+		if got := strings.Count(text, "from "+workload); got != want {
+			t.Errorf("%s has %d lines, want %d", workload, got, want)
+		}
+	}
+}
+
+func TestEachCycleTellsOfItsIncidentsAndFindingsOnce(t *testing.T) {
+	n, text := newNarrator(), ""
+	for elapsed := time.Duration(0); elapsed < 2*cycle; elapsed += lookEvery {
+		if text += n.incidents(elapsed); inIncident(elapsed) {
+			text += n.findings([]findings.Finding{{Title: "The queue grew"}})
+		}
+	}
+	for word, want := range map[string]int{"INCIDENT": 6, "FINDING": 2, "RECOVERY": 2} {
+		if got := strings.Count(text, word); got != want {
+			t.Errorf("%d of %s, want %d, in:%s", got, word, want, text)
+		}
 	}
 }

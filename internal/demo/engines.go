@@ -15,13 +15,16 @@ type engine struct {
 	name, about string
 	slots       int
 	timing      sim.TimingStyle
+	// price is per million input tokens. Cached ones cost a tenth of it, and output four times it.
+	price float64
 }
 
-// Each engine shows another way of knowing the queue.
+// The engines show each way of knowing the queue.
 var engines = []engine{
-	{"chat", "has room, and reports its queue as vLLM does", 8, sim.TimingVLLM},
-	{"busy", "has one slot, and reports only its prefill as llama.cpp does", 1, sim.TimingLlamaCpp},
-	{"hosted", "reports no timings, like most hosted APIs", 8, sim.TimingNone},
+	{"chat", "has room, and reports its queue as vLLM does", 8, sim.TimingVLLM, 1},
+	{"small", "is like chat, with two slots", 2, sim.TimingVLLM, 0.5},
+	{"busy", "has one slot, and reports only its prefill as llama.cpp does", 1, sim.TimingLlamaCpp, 0.2},
+	{"hosted", "reports no timings, like most hosted APIs", 8, sim.TimingNone, 2.5},
 }
 
 func (e engine) options() sim.Options {
@@ -51,17 +54,36 @@ func configFile(listen, admin string, addresses []net.Addr) []byte {
 	var upstreams, models strings.Builder
 	for i, e := range engines {
 		fmt.Fprintf(&upstreams, "  %s: {base_url: %q}\n", e.name, baseURL(addresses[i]))
-		fmt.Fprintf(&models, "  %s: {targets: [{upstream: %[1]s}]}\n", e.name)
+		fmt.Fprintf(&models, "  %s: {targets: [{upstream: %[1]s, price: {input: %g, cached_input: %g, output: %g}}]}\n",
+			e.name, e.price, e.price/10, e.price*4)
 	}
 	return fmt.Appendf(nil, `listen: %q
 admin: {listen: %q}
 telemetry: {access_log: "off"}
+teams:
+  product: {limits: {tpm: 1000000}}
+  data: {limits: {tpm: 500000}}
+  guests: {limits: {tpm: 10000000}}
 workloads:
-  demo: {keys: [%s], limits: {rpm: 6000, tpm: 10000000}}
-upstreams:
+%supstreams:
 %smodels:
-%s`, listen, admin, apiKey, &upstreams, &models)
+%s`, listen, admin, workloads(), &upstreams, &models)
 }
+
+func workloads() string {
+	var text strings.Builder
+	add := func(name, team string, rpm int, target time.Duration) {
+		fmt.Fprintf(&text, "  %s: {keys: [%s], team: %s, limits: {rpm: %d}, ttft_target: %s}\n", name, keyOf(name), team, rpm, target)
+	}
+	add(ownWorkload, "guests", 6000, time.Second)
+	add(tourWorkload, "product", 600, time.Second)
+	for _, a := range actors {
+		add(a.workload, a.team, a.rpm, a.ttftTarget)
+	}
+	return text.String()
+}
+
+func keyOf(workload string) string { return "hopwatch-" + workload }
 
 func modelLegend() string {
 	var legend strings.Builder

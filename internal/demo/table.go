@@ -77,6 +77,9 @@ func notes(r *tracing.Record) string {
 	} else if r.Tokens.Input > 0 {
 		notes = append(notes, fmt.Sprintf("%d tokens in", r.Tokens.Input))
 	}
+	if r.Workload != "" {
+		notes = append(notes, "from "+r.Workload)
+	}
 	return strings.Join(notes, ", ")
 }
 

@@ -30,10 +30,19 @@ var scenes = []scene{
 	{model: "hosted", words: 600, callers: 1},
 }
 
-func sendTraffic(ctx context.Context, gateway string) {
+func sendTraffic(ctx context.Context, gateway string, began time.Time) {
 	// A transport of its own ignores the proxy variables.
-	client := &http.Client{Transport: &http.Transport{}}
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 	defer client.CloseIdleConnections()
+	var players sync.WaitGroup
+	defer players.Wait()
+	for _, a := range actors {
+		players.Go(func() { a.play(ctx, client, gateway, began) })
+	}
+	playScenes(ctx, client, gateway)
+}
+
+func playScenes(ctx context.Context, client *http.Client, gateway string) {
 	for turn := 0; ; turn++ {
 		s := scenes[turn%len(scenes)]
 		var callers sync.WaitGroup
@@ -47,18 +56,26 @@ func sendTraffic(ctx context.Context, gateway string) {
 	}
 }
 
-// send reports no failure: the gateway's record of it is the demo's output.
 func (s scene) send(ctx context.Context, client *http.Client, gateway string, round int) {
 	// Each round has prompts of its own, so that it starts with a cold cache.
 	prompt := strings.Repeat(fmt.Sprintf("w%d-%d ", round, s.words), s.words)
-	body := fmt.Sprintf(`{"model":%q,"stream":true,"messages":[{"role":"user","content":%q}]}`, s.model, prompt)
+	body := chatBody(s.model, prompt)
 	half := len(body) / 2
 	upload := io.MultiReader(strings.NewReader(body[:half]), gap(func() { pause(ctx, s.upload) }), strings.NewReader(body[half:]))
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, gateway+"/v1/chat/completions", upload)
+	post(ctx, client, gateway, tourWorkload, upload)
+}
+
+func chatBody(model, prompt string) string {
+	return fmt.Sprintf(`{"model":%q,"stream":true,"messages":[{"role":"user","content":%q}]}`, model, prompt)
+}
+
+// post reports no failure: the gateway's record of it is the demo's output.
+func post(ctx context.Context, client *http.Client, gateway, workload string, body io.Reader) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, gateway+"/v1/chat/completions", body)
 	if err != nil {
 		return
 	}
-	request.Header.Set("Authorization", "Bearer "+apiKey)
+	request.Header.Set("Authorization", "Bearer "+keyOf(workload))
 	request.Header.Set("Content-Type", "application/json")
 	if response, err := client.Do(request); err == nil {
 		_, _ = io.Copy(io.Discard, response.Body)

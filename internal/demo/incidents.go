@@ -1,0 +1,70 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+)
+
+// The incidents start together. Most of a cycle is calm, so that calm stays what is usual.
+const (
+	firstIncident  = 20 * time.Second
+	incidentLength = 30 * time.Second
+	cycle          = 2 * time.Minute
+)
+
+// An actor is a workload with steady traffic, and an incident of its own.
+type actor struct {
+	workload, team, model string
+	rpm                   int
+	ttftTarget            time.Duration
+	incident              string
+	// words is the length of the instructions that begin each prompt.
+	words int
+	// calm and troubled are requests a second.
+	calm, troubled float64
+	// breaksCache puts the time before the instructions during the incident.
+	breaksCache bool
+}
+
+var actors = []actor{
+	{
+		workload: "support", team: "product", model: "small", rpm: 1200, ttftTarget: 300 * time.Millisecond,
+		incident: "sends more than the two slots of its engine can serve", words: 100, calm: 4, troubled: 10.5,
+	},
+	{
+		workload: "agent", team: "product", model: "chat", rpm: 600, ttftTarget: 100 * time.Millisecond,
+		incident: "now puts the time at the start of its prompt", words: 1000, calm: 4, troubled: 4, breaksCache: true,
+	},
+	{
+		workload: "batch", team: "data", model: "hosted", rpm: 180, ttftTarget: 2 * time.Second,
+		incident: "starts a job far above its limit of 180 requests a minute", words: 200, calm: 2.5, troubled: 25,
+	},
+}
+
+func inIncident(elapsed time.Duration) bool {
+	return elapsed >= firstIncident && (elapsed-firstIncident)%cycle < incidentLength
+}
+
+// play sends requests at the actor's pace, however slowly they are answered.
+func (a actor) play(ctx context.Context, client *http.Client, gateway string, began time.Time) {
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	instructions := strings.Repeat(a.workload+" ", a.words)
+	for turn := 0; ; turn++ {
+		rate, prompt := a.calm, fmt.Sprintf("%squestion %d", instructions, turn)
+		if inIncident(time.Since(began)) {
+			rate = a.troubled
+			if a.breaksCache {
+				prompt = time.Now().Format(time.RFC3339Nano) + " " + prompt
+			}
+		}
+		callers.Go(func() { post(ctx, client, gateway, a.workload, strings.NewReader(chatBody(a.model, prompt))) })
+		if !pause(ctx, time.Duration(float64(time.Second)/rate)) {
+			return
+		}
+	}
+}
