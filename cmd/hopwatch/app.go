@@ -14,7 +14,10 @@ import (
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/gateway"
 	"github.com/hopwatch/hopwatch/internal/admin"
+	"github.com/hopwatch/hopwatch/internal/alerts"
+	"github.com/hopwatch/hopwatch/internal/history"
 	"github.com/hopwatch/hopwatch/internal/monitor"
+	"github.com/hopwatch/hopwatch/internal/notable"
 	"github.com/hopwatch/hopwatch/ratelimit"
 	"github.com/hopwatch/hopwatch/tracing"
 )
@@ -36,6 +39,9 @@ type app struct {
 	monitor *monitor.Monitor
 	limiter ratelimit.Limiter
 	storage *storage
+	history *history.History
+	alerts  *alerts.Engine
+	notable *notable.Board
 	gateway *gateway.Gateway
 	admin   *http.Server
 }
@@ -54,6 +60,7 @@ func startApp(cfg *configs.Config, options appOptions) (*app, error) {
 	a.current.Store(cfg)
 	err := a.startGateway(cfg)
 	if err == nil {
+		a.startWatching()
 		err = a.startAdmin(cfg)
 	}
 	if err == nil {
@@ -75,18 +82,38 @@ func (a *app) startGateway(cfg *configs.Config) (err error) {
 	if a.limiter, err = openLimiter(cfg.Redis, a.logger, a.monitor.Registry()); err != nil {
 		return err
 	}
-	sink := a.monitor.Observe
-	if a.observe != nil {
-		sink = func(r *tracing.Record) { a.monitor.Observe(r); a.observe(r) }
-	}
 	// A gateway that has no file of its own leaves none behind.
 	if a.storage, err = openStorage(cfg, a.file != "", a.logger); err != nil {
 		return err
 	}
-	options := gateway.Options{Limiter: a.limiter, Sampler: a.monitor.Sampler(), Sink: sink, Logger: a.logger}
+	a.history = a.storage.history
+	options := gateway.Options{Limiter: a.limiter, Sampler: a.monitor.Sampler(), Sink: a.record, Logger: a.logger}
 	a.storage.offerTo(&options)
 	a.gateway, err = gateway.New(cfg, options)
 	return err
+}
+
+func (a *app) record(r *tracing.Record) {
+	a.monitor.Observe(r)
+	a.history.Observe(r)
+	if a.observe != nil {
+		a.observe(r)
+	}
+}
+
+// startWatching starts what reads the records in the background. The storage closes it.
+func (a *app) startWatching() {
+	a.notable = notable.Open(a.storage.rollups, a.monitor.Recent(), a.logger)
+	a.alerts = alerts.Start(alerts.Sources{
+		Config: a.current.Load, History: a.history, Limits: a.gateway.Limits, Spent: a.storage.spend.Spent,
+		Degraded: a.limiterDegraded, Store: a.storage.rollups, Logger: a.logger,
+	})
+	a.storage.closers = append(a.storage.closers, a.notable, a.alerts)
+}
+
+func (a *app) limiterDegraded() bool {
+	shared, isShared := a.limiter.(sharedLimiter)
+	return isShared && shared.Degraded()
 }
 
 func (a *app) startAdmin(cfg *configs.Config) error {
@@ -98,6 +125,7 @@ func (a *app) startAdmin(cfg *configs.Config) error {
 	a.admin = &http.Server{
 		Handler: admin.New(admin.Options{
 			Config: func() configs.Admin { return a.current.Load().Admin }, Monitor: a.monitor, Gateway: a.gateway, Reload: a.reload,
+			History: a.history, Alerts: a.alerts, Spent: a.storage.spend.Spent, Shared: a.notable,
 			Keys: a.storage.keys, HasWorkload: func(name string) bool { return a.current.Load().Workloads[name] != nil },
 		}),
 		ReadHeaderTimeout: 10 * time.Second,

@@ -9,15 +9,21 @@ import (
 
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/gateway"
+	"github.com/hopwatch/hopwatch/internal/budget"
+	"github.com/hopwatch/hopwatch/internal/history"
 	"github.com/hopwatch/hopwatch/internal/keys"
 	"github.com/hopwatch/hopwatch/internal/owners"
 	"github.com/hopwatch/hopwatch/internal/store"
 )
 
-// storage is what outlasts the process: issued keys, and the owners of stored responses.
+// storage is what outlasts the process.
 type storage struct {
 	keys    *keys.Registry // nil if nothing is kept
 	owners  *owners.Book
+	history *history.History
+	spend   *budget.Ledger
+	// rollups is the store for history and its like, or nil.
+	rollups store.Store
 	closers []io.Closer
 }
 
@@ -31,11 +37,14 @@ func openStorage(cfg *configs.Config, lasting bool, logger *slog.Logger) (*stora
 			s.keys, err = keys.Open(kept, logger)
 		}
 	}
+	if s.rollups = kept; err == nil && lasting && cfg.Redis != nil {
+		s.rollups, err = s.openStore(cfg)
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.close())
 	}
-	s.owners = owners.Open(kept, logger)
-	s.closers = append(s.closers, s.owners)
+	s.owners, s.history, s.spend = owners.Open(kept, logger), history.Open(s.rollups, logger), budget.Open(kept, logger)
+	s.closers = append(s.closers, s.owners, s.history, s.spend)
 	return s, nil
 }
 
@@ -48,7 +57,7 @@ func (s *storage) openStore(cfg *configs.Config) (store.Store, error) {
 		s.closers = append(s.closers, file)
 		return file, nil
 	}
-	// Connections of its own, so that loading keys never delays admission.
+	// Connections of its own, so that the store never delays admission.
 	client, err := openRedis(cfg.Redis)
 	if err != nil {
 		return nil, err
@@ -58,7 +67,7 @@ func (s *storage) openStore(cfg *configs.Config) (store.Store, error) {
 }
 
 func (s *storage) offerTo(options *gateway.Options) {
-	options.Responses = s.owners
+	options.Responses, options.Budgets = s.owners, s.spend
 	if s.keys != nil {
 		options.IssuedKeys = s.keys
 	}
