@@ -162,7 +162,7 @@ func TestSDKDoesNotRetryASpentBudget(t *testing.T) {
 			tries++
 			return next(r)
 		}))
-	if refusal, ok := errors.AsType[*openai.Error](err); !ok || refusal.StatusCode != 429 || refusal.Code != "insufficient_quota" {
+	if refusal, ok := errors.AsType[*openai.Error](err); !ok || refusal.StatusCode != http.StatusTooManyRequests || refusal.Code != "insufficient_quota" {
 		t.Fatalf("got %v, want 429 insufficient_quota", err)
 	}
 	wantEqual(t, "tries", tries, 1)
