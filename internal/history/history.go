@@ -17,6 +17,7 @@ import (
 const (
 	saveEvery    = 5 * time.Second
 	storeTimeout = 4 * time.Second
+	batchCells   = 2000
 	// maxUnsaved bounds the bytes that wait out an outage. Past it the finest periods go first; coarser ones hold the same requests.
 	maxUnsaved = 128 << 20
 )
@@ -37,6 +38,8 @@ type History struct {
 	open [len(tiers)]*period
 	// unsaved has the cells that the store lacks, encoded. A cell's bytes never change.
 	unsaved map[periodID]map[string][]byte
+	// lostUntil is the start of each tier's last period that was dropped for lack of room.
+	lostUntil [len(tiers)]int64
 }
 
 // Open starts saving to s. With a nil store, history lives in memory.
@@ -113,24 +116,42 @@ func (h *History) saveUntil(ctx context.Context) {
 	}
 }
 
+// save goes in batches, so that a backlog shrinks even if the store is slow.
 func (h *History) save() error {
-	const batch = 16
-	for ids := range slices.Chunk(h.due(), batch) {
+	var ids []periodID
+	var sheets []store.Sheet
+	room := batchCells
+	for _, id := range h.due() {
 		h.mu.Lock()
-		sheets := make([]store.Sheet, len(ids))
-		for i, id := range ids {
-			sheets[i] = store.Sheet{Name: id.sheet(), Expires: id.expires(), Fields: maps.Clone(h.unsaved[id])}
-		}
+		cells := maps.Clone(h.unsaved[id])
 		h.mu.Unlock()
-		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
-		err := h.store.PutSheets(ctx, sheets)
-		cancel()
-		if err != nil {
-			return err
+		for name, value := range cells {
+			if len(ids) == 0 || ids[len(ids)-1] != id {
+				ids, sheets = append(ids, id), append(sheets, store.Sheet{Name: id.sheet(), Expires: id.expires(), Fields: map[string][]byte{}})
+			}
+			if sheets[len(sheets)-1].Fields[name], room = value, room-1; room > 0 {
+				continue
+			}
+			if err := h.put(ids, sheets); err != nil {
+				return err
+			}
+			ids, sheets, room = nil, nil, batchCells
 		}
+	}
+	return h.put(ids, sheets)
+}
+
+func (h *History) put(ids []periodID, sheets []store.Sheet) error {
+	if len(sheets) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	err := h.store.PutSheets(ctx, sheets)
+	if err == nil {
 		h.forget(ids, sheets)
 	}
-	return nil
+	return err
 }
 
 // due returns the periods to save, the coarsest and newest first, and drops those that cannot be kept.
@@ -147,6 +168,9 @@ func (h *History) due() []periodID {
 		drop := size > maxUnsaved || id.expires().Before(time.Now())
 		if drop {
 			delete(h.unsaved, id)
+		}
+		if size > maxUnsaved {
+			h.lostUntil[id.tier] = max(h.lostUntil[id.tier], id.start)
 		}
 		return drop
 	})

@@ -123,6 +123,16 @@ func TestPastTheLimitLatencyFoldsAndUsageStaysExact(t *testing.T) {
 	}
 }
 
+func TestRangesFarOutsideHistoryAreEmpty(t *testing.T) {
+	h, now := open(t, fileStore(t)), time.Now()
+	h.Observe(stream(now, "k", time.Second))
+	for _, q := range []Query{{To: now.Add(-900 * day), Step: 400 * day}, {From: now.Add(500 * day), To: now.AddDate(7000, 0, 0)}} {
+		if group := ask(t, h, q).Groups[0]; group.Whole.Requests != 0 || len(group.Points) > 200 {
+			t.Errorf("%+v gave %d requests in %d points", q, group.Whole.Requests, len(group.Points))
+		}
+	}
+}
+
 func TestAStoredCellOfFormatOneStillReads(t *testing.T) {
 	var s Stats
 	err := s.mergeEncoded([]byte{1, 5, 9, 1, 2, 3, 0x80, 1, 1, 0xd4, 3, 2, 4, 5}, true)

@@ -81,7 +81,7 @@ type Result struct {
 	Step     time.Duration
 	// Groups are sorted. Without GroupBy there is exactly one.
 	Groups []Group
-	// Partial is true if the store could not be read, so that some requests are missing.
+	// Partial is true if some requests are missing: the store or a cell could not be read, or an outage outgrew memory.
 	Partial bool
 }
 
@@ -134,11 +134,11 @@ func (h *History) Query(ctx context.Context, q Query) (*Result, error) {
 	if !q.From.Before(q.To) || q.Step < 0 || q.Step > longest {
 		return nil, fmt.Errorf("%w: from must be before to, and step within 400 days", ErrQuery)
 	}
-	if oldest := now.Add(-longest); q.From.Before(oldest) && q.To.After(oldest) {
-		q.From = oldest
+	if oldest := now.Add(-longest); q.From.Before(oldest) {
+		q.From = slices.MinFunc([]time.Time{oldest, q.To.Add(-day)}, time.Time.Compare)
 	}
-	if latest := now.Add(longest); q.To.After(latest) && q.From.Before(latest) {
-		q.To = latest
+	if latest := now.Add(longest); q.To.After(latest) {
+		q.To = slices.MaxFunc([]time.Time{latest, q.From.Add(day)}, time.Time.Compare)
 	}
 	tier, step := q.resolve(now)
 	g := gathering{Query: q, groups: map[Key]*Group{}}
@@ -158,16 +158,21 @@ func (h *History) gather(ctx context.Context, g *gathering, tier int, now time.T
 			return err
 		}
 	}
-	unsaved := h.unsavedOf(tier)
+	unsaved, lostUntil := h.unsavedOf(tier)
+	g.Partial = lostUntil > 0 && g.Result.From.Unix() <= lostUntil
+	readable := h.store != nil
 	// Another replica's clock may be a little ahead.
 	for at := g.Result.From; at.Before(g.Result.To) && at.Before(now.Add(time.Minute)); at = at.Add(tiers[tier].step) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		id := periodAt(tier, at)
 		for name, cell := range unsaved[id] {
 			if err := g.add(at, name, cell); err != nil {
 				return err
 			}
 		}
-		if h.store == nil || g.Partial || id.expires().Before(now) {
+		if !readable || id.expires().Before(now) {
 			continue
 		}
 		reading, cancel := context.WithTimeout(ctx, readTimeout)
@@ -181,22 +186,22 @@ func (h *History) gather(ctx context.Context, g *gathering, tier int, now time.T
 		if errors.Is(err, ErrQuery) {
 			return err
 		}
-		g.Partial = err != nil
+		readable, g.Partial = err == nil, g.Partial || err != nil
 	}
 	return nil
 }
 
-func (h *History) unsavedOf(tier int) map[periodID]map[string][]byte {
+func (h *History) unsavedOf(tier int) (unsaved map[periodID]map[string][]byte, lostUntil int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.fold()
-	unsaved := map[periodID]map[string][]byte{}
+	unsaved = map[periodID]map[string][]byte{}
 	for id, cells := range h.unsaved {
 		if id.tier == tier {
 			unsaved[id] = maps.Clone(cells)
 		}
 	}
-	return unsaved
+	return unsaved, h.lostUntil[tier]
 }
 
 // gathering is a result being put together.
@@ -213,7 +218,7 @@ func (g *gathering) group(series Key) (*Group, error) {
 		*key.part(d) = series.Get(d)
 	}
 	if g.groups[key] == nil {
-		if (len(g.groups)+1)*g.points > maxPoints {
+		if (len(g.groups)+1)*max(g.points, 1) > maxPoints && (g.points > 0 || !g.UsageOnly) {
 			return nil, fmt.Errorf("%w: it has over %d points; use a longer step, a filter or fewer groups", ErrQuery, maxPoints)
 		}
 		g.groups[key] = &Group{Key: key, Points: make([]Stats, g.points)}
@@ -234,7 +239,8 @@ func (g *gathering) add(at time.Time, name string, cell []byte) error {
 	if g.points > 0 {
 		into = &group.Points[at.Sub(g.Result.From)/g.Result.Step]
 	}
-	return into.mergeEncoded(cell, !g.UsageOnly)
+	g.Partial = into.mergeEncoded(cell, !g.UsageOnly) != nil || g.Partial
+	return nil
 }
 
 func (g *gathering) finish() *Result {
