@@ -23,6 +23,9 @@ const (
 	TrafficDropped = "traffic_dropped"
 )
 
+// byUrgency puts first what grows worse while it is left.
+var byUrgency = []string{TrafficDropped, QueueGrew, AtLimit, NoisyNeighbour, CacheBroke, LongerPrompts, LongerOutputs}
+
 // Finding is a change for the worse that lasts to the end of the range. Its text holds names, unescaped.
 type Finding struct {
 	Kind, Title string
@@ -48,7 +51,7 @@ var steps = []time.Duration{
 	time.Hour, 2 * time.Hour, 6 * time.Hour, day, 7 * day,
 }
 
-// Find returns what is worse at the end of a range than earlier in it, oldest first.
+// Find returns what is worse at the end of a range than earlier in it, the most urgent kind first.
 // The limits are as they stand now, and are ignored for a range that is over.
 func Find(ctx context.Context, h *history.History, from, to time.Time, filter history.Key, limits []gateway.LimitStatus) ([]Finding, error) {
 	result, err := query(ctx, h, from, to, filter)
@@ -97,7 +100,7 @@ func examine(mine, everyone []series, limits []gateway.LimitStatus) []Finding {
 		found = slices.Concat(found, atLimit(s, limits), trafficDropped(s))
 	}
 	slices.SortStableFunc(found, func(a, b Finding) int {
-		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Key.Workload, b.Key.Workload))
+		return cmp.Or(slices.Index(byUrgency, a.Kind)-slices.Index(byUrgency, b.Kind), a.Since.Compare(b.Since), cmp.Compare(a.Key.Workload, b.Key.Workload))
 	})
 	return found
 }

@@ -89,6 +89,9 @@ func outcomeAdvice(r *tracing.Record, cause tracing.Phase) string {
 	case tracing.Rejected:
 		return fmt.Sprintf("The gateway refused the request (%d %s): correct it as the reply's error message says.", r.Status, r.ErrorCode)
 	case tracing.RateLimited:
+		if r.ErrorCode == "insufficient_quota" {
+			return fmt.Sprintf("Refused by %s, which is spent: raise it, or wait for the next UTC month.", r.Limit)
+		}
 		return fmt.Sprintf("Refused by %s: wait for Retry-After, send less, or raise that limit.", cmp.Or(r.Limit, "a limit"))
 	case tracing.UpstreamError:
 		return upstreamErrorAdvice(r.Status)
