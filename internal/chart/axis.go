@@ -112,6 +112,9 @@ func Times(start time.Time, step time.Duration, count int) (axis Axis) {
 	zone := time.Duration(offset) * time.Second
 	for t := start.Add(zone + gap - 1).Truncate(gap).Add(-zone); t.Sub(start) <= span; t = t.Add(gap) {
 		layout := clock
+		if gap >= time.Minute {
+			layout = "15:04"
+		}
 		if gap >= day || t.Format(time.TimeOnly) == "00:00:00" {
 			layout = "Jan 2"
 		}

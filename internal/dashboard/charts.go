@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"fmt"
 	"html/template"
 	"time"
 
@@ -21,6 +20,15 @@ type plotter struct {
 	timeline
 	yesterday *timeline
 	moment    time.Time
+}
+
+// plotterOf keeps the whole range when comparing, since an empty start may be the difference.
+func plotterOf(result *history.Result, v *view) plotter {
+	p := plotter{timeline: timelineOf(result, v.Now), moment: v.At}
+	if v.Chosen(compareMenu) == "" {
+		p.timeline = p.sinceTraffic()
+	}
+	return p
 }
 
 type section struct {
@@ -117,7 +125,7 @@ func (p plotter) tpm(title string, limits []gateway.LimitStatus) template.HTML {
 func referenceLines(limits []gateway.LimitStatus, kind string) (lines []chart.Limit) {
 	for _, l := range limits {
 		if l.Kind == kind {
-			lines = append(lines, chart.Limit{Label: fmt.Sprintf("%s limit %s", l.Level, comma(l.Limit)), Value: float64(l.Limit)})
+			lines = append(lines, chart.Limit{Label: l.Level + " limit", Value: float64(l.Limit)})
 		}
 	}
 	return lines

@@ -49,7 +49,7 @@ var (
 
 	templates = template.Must(template.New("").Funcs(template.FuncMap{
 		"style": func() template.CSS { return chart.Stylesheet() + template.CSS(stylesheet) },
-		"comma": comma, "duration": duration, "money": money, "moment": moment, "named": named, "timing": timing,
+		"comma": comma, "duration": duration, "money": money, "moment": moment, "named": named, "timing": timing, "phases": allPhases,
 	}).ParseFS(pageFiles, "pages/*.html"))
 )
 

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/hopwatch/hopwatch/internal/chart"
@@ -57,14 +58,16 @@ func meanOf(phase tracing.Phase) measure {
 	}
 }
 
-// ttftPhases lists the phases that come before the first token.
-func ttftPhases() (phases []tracing.Phase) {
+func allPhases() (phases []tracing.Phase) {
 	for phase := range tracing.Phase(len(tracing.Phases{})) {
-		if phase != tracing.Decode {
-			phases = append(phases, phase)
-		}
+		phases = append(phases, phase)
 	}
 	return phases
+}
+
+// ttftPhases lists the phases that come before the first token.
+func ttftPhases() []tracing.Phase {
+	return slices.DeleteFunc(allPhases(), func(phase tracing.Phase) bool { return phase == tracing.Decode })
 }
 
 // saveLag is how late another replica's requests may reach the history.
@@ -77,10 +80,22 @@ type timeline struct {
 	step time.Duration
 	// settled is the moment up to which every request has been counted.
 	settled time.Time
+	// skipped counts the empty points that were cut from the start.
+	skipped int
 }
 
 func timelineOf(result *history.Result, now time.Time) timeline {
-	return timeline{&result.Groups[0], result.From.UTC(), result.Step, now.Add(-saveLag)}
+	return timeline{&result.Groups[0], result.From.UTC(), result.Step, now.Add(-saveLag), 0}
+}
+
+// sinceTraffic cuts off an empty start, so that a new gateway's first minutes fill its charts.
+func (t timeline) sinceTraffic() timeline {
+	const fewestPoints = 6
+	for len(t.Points)-t.skipped > fewestPoints && t.Points[t.skipped].Requests == 0 {
+		t.skipped++
+	}
+	t.from, t.Group = t.start(t.skipped), &history.Group{Points: t.Points[t.skipped:], Whole: t.Whole}
+	return t
 }
 
 func (t timeline) axis() chart.Axis { return chart.Times(t.from, t.step, len(t.Points)) }
@@ -105,7 +120,7 @@ func (t timeline) rates(count measure) []float64 {
 		for _, n := range recent {
 			rates[i] += n
 		}
-		rates[i] /= float64(len(recent)) * t.step.Minutes()
+		rates[i] /= float64(min(len(recent)+t.skipped, window)) * t.step.Minutes()
 		if t.start(i + 1).After(t.settled) {
 			rates[i] = math.NaN()
 		}

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -38,7 +39,7 @@ func (s Sources) overview(r *http.Request, v *view) (*overview, error) {
 		return nil, err
 	}
 	limits, _ := s.Limits() // The rest is worth showing without them, and their own page says what is wrong.
-	plot := plotter{timeline: timelineOf(result, v.Now), moment: v.At}
+	plot := plotterOf(result, v)
 	o := &overview{Partial: result.Partial, Empty: plot.Whole.Requests == 0, Tiles: tiles(plot.timeline)}
 	o.Firing = slices.DeleteFunc(slices.Clone(s.Alerts()), func(a alerts.State) bool { return a.State != "firing" })
 	if o.Findings, err = findings.Find(ctx, s.History, v.From, v.To, v.filter, limits); err != nil {
@@ -83,13 +84,27 @@ func (o *overview) Verdict() verdict {
 	case len(o.Findings) == 1:
 		return verdict{"warn", o.Findings[0].Title}
 	case len(o.Findings) > 1:
-		return verdict{"warn", fmt.Sprintf("%d findings. %s", len(o.Findings), o.Findings[0].Title)}
+		return verdict{"warn", fmt.Sprintf("%d things got worse, for %s", len(o.Findings), o.affected())}
 	case o.Health != nil && o.Health.Score < healthyScore:
 		return verdict{o.HealthTone(), "Health is down, and no known pattern explains it"}
 	case o.Health == nil:
-		return verdict{"", "Too few requests to judge"}
+		return verdict{"", "No requests since the chosen moment"}
 	}
 	return verdict{"good", "Healthy: nothing needs attention"}
+}
+
+func (o *overview) affected() string {
+	const mostNames = 4
+	var names []string
+	for _, f := range o.Findings {
+		if name := cmp.Or(f.Key.Workload, "all callers"); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) > mostNames {
+		return english.Plural(len(names), "workload", "")
+	}
+	return english.WordSeries(names, "and")
 }
 
 func (o *overview) HealthTone() string {

@@ -119,7 +119,7 @@ func (s Sources) limitCharts(ctx context.Context, v *view, limits []gateway.Limi
 		if err != nil {
 			return charts, err
 		}
-		plot := plotter{timeline: timelineOf(result, v.Now), moment: v.At}
+		plot := plotterOf(result, v)
 		draw := plot.rpm
 		if l.Kind == "tpm" {
 			draw = plot.tpm

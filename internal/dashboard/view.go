@@ -38,8 +38,8 @@ var (
 		{"15m", "15 minutes"}, {"5m", "5 minutes"}, {"1h", "1 hour"}, {"6h", "6 hours"},
 		{"24h", "24 hours"}, {"7d", "7 days"}, {"30d", "30 days"}, {"365d", "365 days"},
 	}}
-	compareMenu = menu{"compare", "Compare with", []choice{{"", "Nothing"}, {"yesterday", "Yesterday"}, {"before", "Before the moment"}}}
-	showMenu    = menu{"show", "Show", []choice{{"trouble", "Slow and failed"}, {"slow", "Slow"}, {"failed", "Failed"}, {"limited", "Rate limited"}, {"all", "All recent"}}}
+	compareMenu = menu{"compare", "Compare with", []choice{{"", "Nothing"}, {"yesterday", "Yesterday"}, {"before", "Before…"}}}
+	showMenu    = menu{"show", "Show", []choice{{"trouble", "Slow, failed"}, {"slow", "Slow"}, {"failed", "Failed"}, {"limited", "Rate limited"}, {"all", "All recent"}}}
 	groupMenu   = menu{"group_by", "Group by", []choice{{"workload", "Workload"}, {"team", "Team"}, {"key", "Key"}, {"model", "Model"}, {"upstream", "Upstream"}}}
 	liveMenu    = menu{"live", "Live", []choice{{"on", "On"}, {"off", "Off"}}}
 )
@@ -123,8 +123,7 @@ func (v *view) Link(path string, changes ...string) string {
 }
 
 // Narrowed is [view.Link] with key's names added to the filters.
-func (v *view) Narrowed(path string, key history.Key) string {
-	var changes []string
+func (v *view) Narrowed(path string, key history.Key, changes ...string) string {
 	for _, d := range history.Dimensions {
 		if name := key.Get(d); name != "" {
 			changes = append(changes, string(d), name)
