@@ -125,7 +125,7 @@ func (a *app) startAdmin(cfg *configs.Config) error {
 	a.admin = &http.Server{
 		Handler: admin.New(admin.Options{
 			Config: func() configs.Admin { return a.current.Load().Admin }, Monitor: a.monitor, Gateway: a.gateway, Reload: a.reload,
-			History: a.history, Alerts: a.alerts, Spent: a.storage.spend.Spent, Shared: a.notable,
+			History: a.history, Alerts: a.alerts, Spent: a.storage.spend.Spent, Shared: a.notable, Current: a.current.Load,
 			Keys: a.storage.keys, HasWorkload: func(name string) bool { return a.current.Load().Workloads[name] != nil },
 		}),
 		ReadHeaderTimeout: 10 * time.Second,

@@ -8,7 +8,7 @@ import (
 
 // A stored cell is unsigned varints: the format; the number of totals, and each;
 // the number of sketches, and for each its first bin, its number of bins and
-// their counts. A reader skips the totals and sketches that it does not know.
+// their counts, where a 0 is followed by how many more empty bins to skip. A reader skips the totals and sketches that it does not know.
 const cellFormat = 1
 
 var errBadCell = errors.New("a history cell is damaged, or of a newer format")
@@ -35,9 +35,21 @@ func (s *Stats) encode() []byte {
 	out = append(out, byte(len(sketches)))
 	for _, sketch := range sketches {
 		out = binary.AppendUvarint(binary.AppendUvarint(out, uint64(sketch.first)), uint64(len(sketch.counts)))
-		for _, count := range sketch.counts {
-			out = binary.AppendUvarint(out, uint64(count))
+		out = appendCounts(out, sketch.counts)
+	}
+	return out
+}
+
+func appendCounts(out []byte, counts []int64) []byte {
+	for i := 0; i < len(counts); i++ {
+		if out = binary.AppendUvarint(out, uint64(counts[i])); counts[i] > 0 {
+			continue
 		}
+		first := i
+		for i+1 < len(counts) && counts[i+1] == 0 {
+			i++
+		}
+		out = binary.AppendUvarint(out, uint64(i-first))
 	}
 	return out
 }
@@ -86,7 +98,22 @@ func (r *cellReader) mergeSketch(into *Sketch) {
 		return
 	}
 	into.cover(int(first), int(first+bins))
-	for i, counts := 0, into.counts[int(first)-into.first:]; i < int(bins); i++ {
-		counts[i] += r.next()
+	counts, rest := into.counts[int(first)-into.first:][:bins], r.rest
+	for i := 0; i < len(counts) && !r.failed; i++ {
+		switch { // Nearly every number is one byte.
+		case len(rest) > 0 && rest[0]-1 < 0x7f:
+			counts[i], rest = counts[i]+int64(rest[0]), rest[1:]
+		case len(rest) > 1 && rest[0] == 0 && rest[1] < 0x80:
+			i, rest = i+int(rest[1]), rest[2:]
+		default:
+			r.rest = rest
+			if count := r.next(); count == 0 {
+				i += int(min(uint64(r.next()), maxBin))
+			} else {
+				counts[i] += count
+			}
+			rest = r.rest
+		}
 	}
+	r.rest = rest
 }

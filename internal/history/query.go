@@ -56,7 +56,7 @@ func (k *Key) part(d Dimension) *string {
 func (k Key) Get(d Dimension) string { return *k.part(d) }
 
 func (k Key) admits(series Key) bool {
-	return !slices.ContainsFunc(Dimensions, func(d Dimension) bool { return k.Get(d) != "" && k.Get(d) != series.Get(d) })
+	return k == Key{} || !slices.ContainsFunc(Dimensions, func(d Dimension) bool { return k.Get(d) != "" && k.Get(d) != series.Get(d) })
 }
 
 func (k Key) compare(other Key) int {
