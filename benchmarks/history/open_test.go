@@ -18,7 +18,7 @@ import (
 // before it by workload, the filters' choices, four limits' charts and the findings. The range
 // stands in for the one before it, which was not played in.
 func (p past) open(ctx context.Context, length time.Duration) error {
-	from := p.end.Add(-length)
+	ctx, from := history.SharingReads(ctx), p.end.Add(-length)
 	byWorkload := history.Query{GroupBy: []history.Dimension{history.ByWorkload}, NoPoints: true}
 	ofALimit := history.Query{Filter: history.Key{Workload: "workload-0"}, UsageOnly: true}
 	choices := history.Query{GroupBy: history.Dimensions, UsageOnly: true, NoPoints: true}

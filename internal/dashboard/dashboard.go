@@ -113,6 +113,7 @@ func (m mistake) Error() string { return m.message }
 
 func serve[Body any](s Sources, t tab, file string, build func(*http.Request, *view) (Body, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		r = r.WithContext(history.SharingReads(r.Context()))
 		_, noCookie := r.Cookie(SessionCookie)
 		v, err := parseView(r.URL, time.Now())
 		f := frame{view: v, Tab: t, Tabs: tabs, SignedIn: noCookie == nil, Static: r.PathValue("id") != ""}

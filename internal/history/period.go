@@ -24,6 +24,7 @@ type tier struct{ step, kept time.Duration }
 var tiers = [...]tier{
 	{10 * time.Second, 30 * time.Minute},
 	{time.Minute, 26 * time.Hour},
+	{5 * time.Minute, 26 * time.Hour},
 	{15 * time.Minute, 8 * day},
 	{time.Hour, 40 * day},
 	{day, 400 * day},

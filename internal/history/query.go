@@ -17,7 +17,6 @@ const (
 	maxPoints  = 50_000
 	// usualPeriods is as many as are read for the sake of finer edges alone.
 	usualPeriods = 200
-	readTimeout  = time.Second
 )
 
 // ErrQuery is wrapped by the errors that are the asker's mistake.
@@ -94,7 +93,7 @@ type Group struct {
 
 // niceSteps are the steps to choose from.
 var niceSteps = []time.Duration{
-	10 * time.Second, 30 * time.Second, time.Minute, 2 * time.Minute, 5 * time.Minute, 15 * time.Minute,
+	10 * time.Second, 30 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute,
 	time.Hour, 3 * time.Hour, 6 * time.Hour, day,
 }
 
@@ -175,14 +174,12 @@ func (h *History) gather(ctx context.Context, g *gathering, tier int, now time.T
 		if !readable || id.expires().Before(now) {
 			continue
 		}
-		reading, cancel := context.WithTimeout(ctx, readTimeout)
-		err := h.store.ReadSheet(reading, id.sheet(), func(name string, cell []byte) error {
+		err := h.read(ctx, id, func(name string, cell []byte) error {
 			if unsaved[id][name] != nil {
 				return nil
 			}
 			return g.add(at, name, cell)
 		})
-		cancel()
 		if errors.Is(err, ErrQuery) {
 			return err
 		}
