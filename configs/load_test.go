@@ -61,7 +61,7 @@ func TestExamplesLoadAndPrintNoSecret(t *testing.T) {
 
 func TestDefaultsAreFilledIn(t *testing.T) {
 	want := &Config{
-		Listen: "127.0.0.1:4100", Auth: AuthRequired, MaxBody: 64 << 20, DrainTimeout: 5 * time.Minute, Admin: Admin{Listen: "127.0.0.1:4101"},
+		Listen: "127.0.0.1:4100", Auth: AuthRequired, MaxBody: 64 << 20, MaxBodyMemory: 512 << 20, DrainTimeout: 5 * time.Minute, Admin: Admin{Listen: "127.0.0.1:4101"},
 		Redis: &Redis{URL: "redis://localhost", Prefix: "hopwatch", Timeout: 50 * time.Millisecond, OnFailure: "local"},
 		Upstreams: map[string]*Upstream{"a": {
 			BaseURL: "http://127.0.0.1:8000", RequestUsage: true, ConnectTimeout: 5 * time.Second, ReadTimeout: 10 * time.Minute,

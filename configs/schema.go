@@ -16,6 +16,8 @@ type Config struct {
 	TLS     *TLS     `yaml:"tls"` // nil: plain HTTP
 	Auth    AuthMode `yaml:"auth" default:"required"`
 	MaxBody Size     `yaml:"max_body" default:"64MiB"`
+	// MaxBodyMemory bounds all the request bodies in flight. It is at least MaxBody.
+	MaxBodyMemory Size `yaml:"max_body_memory" default:"512MiB"`
 	// DrainTimeout is how long requests get to finish once the gateway is told to stop.
 	DrainTimeout time.Duration `yaml:"drain_timeout" default:"5m"`
 	// DataDir holds what must last, when there is no Redis.

@@ -25,6 +25,7 @@ type validator struct {
 
 func (v validator) validate() {
 	v.listeners()
+	v.bodyMemory(top("max_body_memory"))
 	v.tls(top("tls"), v.cfg.TLS)
 	v.redis(top("redis"), v.cfg.Redis)
 	v.upstreams(top("upstreams"))
@@ -82,6 +83,13 @@ func (v validator) listeners() {
 	if admin.Listen == v.cfg.Listen && !strings.HasSuffix(admin.Listen, ":0") {
 		v.fail(top("listen"), "is the same as admin.listen (%s); give each its own port", admin.Listen)
 	}
+}
+
+func (v validator) bodyMemory(at keyPath) {
+	if v.given(at) && v.cfg.MaxBodyMemory < v.cfg.MaxBody {
+		v.fail(at, "is less than max_body, so the largest body could never be read; raise it, or lower max_body")
+	}
+	v.cfg.MaxBodyMemory = max(v.cfg.MaxBodyMemory, v.cfg.MaxBody)
 }
 
 func (v validator) redis(at keyPath, redis *Redis) {

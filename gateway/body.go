@@ -12,7 +12,7 @@ import (
 )
 
 // trustedLength is how much room a body gets on the word of its Content-Length.
-// Past it, the room doubles as bytes come.
+// Past it, the room grows fourfold as bytes come.
 const trustedLength = 1 << 20
 
 var bodies bytebufferpool.Pool
@@ -29,6 +29,8 @@ func (x *exchange) checkBodyHeaders() error {
 	switch {
 	case h.ContentLength() > x.maxBody():
 		return bodyTooLarge(x.maxBody())
+	case x.gateway.bodyBytes.Load()+int64(h.ContentLength()) > int64(x.snapshot.config.MaxBodyMemory) && hasBody(h):
+		return errOverloaded
 	case !x.direct && len(coding) > 0 && !bytes.EqualFold(coding, []byte("identity")):
 		return errCompressedBody
 	case h.ConnectionClose() && framesTwice(h): // fasthttp marks such a request for closing, and reads on.
@@ -56,9 +58,11 @@ func (x *exchange) readBody() error {
 // readStream reads a body of the given length, or of any up to the limit if that is negative.
 func (x *exchange) readStream(stream io.Reader, length int) error {
 	for {
-		x.makeRoom(length)
+		if err := x.makeRoom(length); err != nil {
+			return err
+		}
 		read := x.body.B
-		n, err := stream.Read(read[len(read):cap(read)])
+		n, err := stream.Read(read[len(read):max(x.bodyRoom, len(read)+1)])
 		x.body.B = read[:len(read)+n]
 		switch {
 		case x.body.Len() > x.maxBody():
@@ -83,25 +87,32 @@ func (x *exchange) unreadableBody(err error) *failure {
 	return errShortBody
 }
 
-func (x *exchange) makeRoom(length int) {
-	read := x.body.B
-	if len(read) < cap(read) && (len(read) > 0 || length <= cap(read)) {
-		return
+// makeRoom keeps space after the body for the next read, and counts it against max_body_memory.
+func (x *exchange) makeRoom(length int) error {
+	read := x.body.Len()
+	if read < x.bodyRoom {
+		return nil
 	}
-	room := max(len(read), 4<<10)
+	more := min(max(read, 4<<10), x.maxBody()-read)
 	if length >= 0 {
-		room = min(max(len(read), trustedLength), length-len(read))
+		more = min(max(3*read, trustedLength), length-read)
 	}
-	x.body.B = slices.Grow(read, max(room, 1))
+	x.bodyRoom += more
+	if x.gateway.bodyBytes.Add(int64(more)) > int64(x.snapshot.config.MaxBodyMemory) {
+		return errOverloaded
+	}
+	x.body.B = slices.Grow(x.body.B, more+1) // One more byte shows the end, or a body over the limit.
+	return nil
 }
 
 // releaseBody frees the prompt, which a long stream must not hold.
 func (x *exchange) releaseBody() {
+	x.gateway.bodyBytes.Add(-int64(x.bodyRoom))
 	if x.body != nil && cap(x.body.B) <= 2*trustedLength {
 		bodies.Put(x.body)
 	}
 	if x.prefixes != nil {
 		prefixLists.Put(x.prefixes)
 	}
-	x.body, x.prefixes = nil, nil
+	x.body, x.prefixes, x.bodyRoom = nil, nil, 0
 }

@@ -31,6 +31,7 @@ type exchange struct {
 	endpoint *wire.Endpoint
 	caller   middleware.Caller
 	body     *bytebufferpool.ByteBuffer
+	bodyRoom int // counted against max_body_memory
 	bodyRead bool
 	fields   wire.Request
 	prefixes *[]wire.Prefix

@@ -58,6 +58,7 @@ var (
 
 	errClientLeft   = &failure{status: statusClientLeft, outcome: tracing.ClientLeft, message: "The caller left."}
 	errShuttingDown = &failure{status: http.StatusServiceUnavailable, outcome: tracing.Shutdown, code: "shutting_down", message: "The gateway is shutting down. Retry the request."}
+	errOverloaded   = &failure{status: http.StatusServiceUnavailable, outcome: tracing.Rejected, code: "overloaded", retryAfter: time.Second, message: "The gateway holds as many request bodies as it may. Retry shortly."}
 	errInternal     = &failure{status: http.StatusInternalServerError, outcome: tracing.Internal, code: "internal_error", message: "The gateway failed. Its log has the cause."}
 	errLimiterDown  = refusal(http.StatusServiceUnavailable, "limiter_unavailable", "The gateway cannot reach the store that holds its rate limits. Retry shortly.")
 

@@ -53,10 +53,11 @@ type Gateway struct {
 	prompts   *recall.Table
 
 	// running ends, with errShuttingDown, when requests in flight must stop.
-	running  context.Context
-	stop     context.CancelCauseFunc
-	draining atomic.Bool
-	inFlight atomic.Int64
+	running   context.Context
+	stop      context.CancelCauseFunc
+	draining  atomic.Bool
+	inFlight  atomic.Int64
+	bodyBytes atomic.Int64
 
 	mu       sync.Mutex
 	listener net.Listener
