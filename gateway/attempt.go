@@ -102,9 +102,11 @@ func (a *attempt) readHeaders() {
 		a.end(errUpstreamAuth)
 		return
 	}
-	a.streamed = a.isEventStream()
-	a.stream.Reset(x.endpoint.API, a.edits.AskUsage)
-	a.document.Reset(x.endpoint.API)
+	if a.streamed = a.isEventStream(); a.streamed {
+		a.stream.Reset(x.endpoint.API, a.edits.AskUsage)
+	} else {
+		a.document.Reset(x.endpoint.API)
+	}
 	for name, value := range a.reply.Header.All() {
 		if a.streamed {
 			a.stream.Header(name, value)

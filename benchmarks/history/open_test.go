@@ -22,7 +22,7 @@ func (p past) open(ctx context.Context, length time.Duration) error {
 	byWorkload := history.Query{GroupBy: []history.Dimension{history.ByWorkload}, NoPoints: true}
 	ofALimit := history.Query{Filter: history.Key{Workload: "workload-0"}, UsageOnly: true}
 	choices := history.Query{GroupBy: history.Dimensions, UsageOnly: true, NoPoints: true}
-	for _, query := range []history.Query{{}, byWorkload, byWorkload, choices, ofALimit, ofALimit, ofALimit, ofALimit} {
+	for _, query := range []history.Query{{BySize: true}, byWorkload, byWorkload, choices, ofALimit, ofALimit, ofALimit, ofALimit} {
 		query.From, query.To = from, p.end
 		result, err := p.Query(ctx, query)
 		if err != nil {

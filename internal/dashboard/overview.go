@@ -34,7 +34,9 @@ type tile struct{ Label, Value, Detail string }
 
 func (s Sources) overview(r *http.Request, v *view) (*overview, error) {
 	ctx := r.Context()
-	result, err := s.History.Query(ctx, v.query())
+	query := v.query()
+	query.BySize = true
+	result, err := s.History.Query(ctx, query)
 	if err != nil {
 		return nil, err
 	}

@@ -70,8 +70,8 @@ func (r *cellReader) next() int64 {
 	return int64(n)
 }
 
-// mergeEncoded adds a stored cell to s, with or without its sketches.
-func (s *Stats) mergeEncoded(cell []byte, latency bool) error {
+// mergeEncoded adds a stored cell to s, with as many of its first sketches as are wanted.
+func (s *Stats) mergeEncoded(cell []byte, wanted int) error {
 	r, counts := cellReader{rest: cell}, s.counts()
 	if r.next() != cellFormat {
 		return errBadCell
@@ -81,8 +81,8 @@ func (s *Stats) mergeEncoded(cell []byte, latency bool) error {
 			*counts[i] += n
 		}
 	}
-	if sketches := s.sketches(); latency {
-		for _, sketch := range sketches[:min(uint64(r.next()), uint64(len(sketches)))] {
+	if sketches := s.sketches(); wanted > 0 {
+		for _, sketch := range sketches[:min(uint64(r.next()), uint64(wanted))] {
 			r.mergeSketch(sketch)
 		}
 	}

@@ -135,13 +135,13 @@ func TestRangesFarOutsideHistoryAreEmpty(t *testing.T) {
 
 func TestAStoredCellOfFormatOneStillReads(t *testing.T) {
 	var s Stats
-	err := s.mergeEncoded([]byte{1, 5, 9, 1, 2, 3, 0x80, 1, 1, 0xd4, 3, 2, 4, 5}, true)
+	err := s.mergeEncoded([]byte{1, 5, 9, 1, 2, 3, 0x80, 1, 1, 0xd4, 3, 2, 4, 5}, allSketches)
 	median, _ := s.TTFT.Quantile(0.5)
 	if want := (Totals{Requests: 9, Failed: 1, RateLimited: 2, Rejected: 3, Input: 128}); err != nil || s.Totals != want || median.Round(10*time.Millisecond) != 1030*time.Millisecond {
 		t.Errorf("read %+v with a median of %v, and error %v", s.Totals, median, err)
 	}
 	for _, damaged := range [][]byte{{}, {2, 0, 0}, {1, 9, 1}, {1, 0, 1, 0xff, 0x7f, 1, 1}} {
-		if s.mergeEncoded(damaged, true) == nil {
+		if s.mergeEncoded(damaged, allSketches) == nil {
 			t.Errorf("%v was accepted", damaged)
 		}
 	}

@@ -72,6 +72,8 @@ type Query struct {
 	GroupBy []Dimension
 	// UsageOnly leaves out the sketches, and NoPoints all but each group's Whole.
 	UsageOnly, NoPoints bool
+	// BySize asks for TTFTBySize too, which is half the cost of reading.
+	BySize bool
 }
 
 // Result answers a Query. Its range is widened to whole steps, and so may end in the future.
@@ -89,6 +91,17 @@ type Group struct {
 	Key    Key
 	Points []Stats
 	Whole  Stats
+}
+
+// sketches returns how many of a cell's are wanted.
+func (q *Query) sketches() int {
+	switch {
+	case q.UsageOnly:
+		return 0
+	case q.BySize:
+		return allSketches
+	}
+	return plainSketches
 }
 
 // niceSteps are the steps to choose from.
@@ -236,7 +249,7 @@ func (g *gathering) add(at time.Time, name string, cell []byte) error {
 	if g.points > 0 {
 		into = &group.Points[at.Sub(g.Result.From)/g.Result.Step]
 	}
-	g.Partial = into.mergeEncoded(cell, !g.UsageOnly) != nil || g.Partial
+	g.Partial = into.mergeEncoded(cell, g.sketches()) != nil || g.Partial
 	return nil
 }
 

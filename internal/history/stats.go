@@ -64,7 +64,13 @@ func (t *Totals) counts() (all [17 + len(tracing.Phases{})]*int64) {
 	return all
 }
 
-func (s *Stats) sketches() (all [4 + len(PromptSizes) + 1]*Sketch) {
+const (
+	plainSketches = 4
+	allSketches   = plainSketches + len(PromptSizes) + 1
+)
+
+// sketches lists them in their stored order.
+func (s *Stats) sketches() (all [allSketches]*Sketch) {
 	n := copy(all[:], []*Sketch{&s.TTFT, &s.TPOT, &s.Total, &s.Overhead})
 	for i := range s.TTFTBySize {
 		all[n+i] = &s.TTFTBySize[i]
