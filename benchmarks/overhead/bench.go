@@ -10,12 +10,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 )
 
 const (
-	warmUp = time.Second
+	warmUp = 500 * time.Millisecond
 
 	// settle is how long CPU time is still counted after the last reply,
 	// so that work put off until later, such as writing the log, is paid for.
@@ -25,9 +26,9 @@ const (
 // bench is what every workload shares.
 type bench struct {
 	options
-	dir                               string
-	proxyCore                         int
-	nginxPath, hopwatchPath, perfPath string
+	dir                                          string
+	loadCore, proxyCore                          int
+	nginxPath, redisPath, hopwatchPath, perfPath string
 }
 
 // prepare builds Hopwatch on all cores, then confines this process to one.
@@ -40,6 +41,11 @@ func prepare(ctx context.Context, opts options, dir string) (b *bench, err error
 	if b.nginxPath, err = findProgram("nginx", "nginx-light"); err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(opts.workloads, func(w workload) bool { return w.redis }) {
+		if b.redisPath, err = findProgram("redis-server", "redis-server"); err != nil {
+			return nil, err
+		}
+	}
 	if opts.profileDir != "" {
 		if b.perfPath, err = findProgram("perf", "linux-perf"); err != nil {
 			return nil, err
@@ -48,64 +54,55 @@ func prepare(ctx context.Context, opts options, dir string) (b *bench, err error
 	if err := buildHopwatch(ctx, b.hopwatchPath); err != nil {
 		return nil, err
 	}
-	b.proxyCore, err = reserveProxyCore()
+	b.loadCore, b.proxyCore, err = reserveCores()
 	return b, err
 }
 
-// compare runs one workload through a new process of each proxy.
-func (b *bench) compare(ctx context.Context, w workload) (result, error) {
-	upstream, err := startUpstream(w.exchange)
-	if err != nil {
-		return result{}, err
-	}
-	defer upstream.Close()
-	nginx, err := b.startNginx(ctx, upstream.Addr().String())
-	if err != nil {
-		return result{}, err
-	}
-	defer nginx.stop()
-	gateway, err := b.startHopwatch(ctx, upstream.Addr().String())
-	if err != nil {
-		return result{}, err
-	}
-	defer gateway.stop()
+// A side runs one round of what is compared.
+type side func(ctx context.Context, duration time.Duration) (round, error)
 
-	res, err := b.interleave(ctx, w, nginx, gateway)
-	if err == nil && b.profileDir != "" {
-		err = b.profile(ctx, w, gateway)
-	}
-	return res, err
-}
-
-// interleave gives the proxies turns, so that a machine whose speed drifts treats them alike.
-func (b *bench) interleave(ctx context.Context, w workload, nginx *proxy, gateway *hopwatch) (result, error) {
-	if _, _, err := roundOfEach(ctx, roundPlan{w, warmUp}, nginx, gateway); err != nil {
-		return result{}, err
-	}
-	var nginxRounds, hopwatchRounds []round
-	for i := range b.rounds {
-		n, h, err := roundOfEach(ctx, roundPlan{w, b.duration}, nginx, gateway)
-		if err != nil {
-			return result{}, err
+// interleave gives the sides turns, so that a machine whose speed drifts treats them alike.
+// It returns each side's rounds, without the warm-up.
+func (b *bench) interleave(ctx context.Context, name string, sides ...side) ([][]round, error) {
+	for _, run := range sides {
+		if _, err := run(ctx, warmUp); err != nil {
+			return nil, err
 		}
-		fmt.Fprintf(os.Stderr, "%s, round %d of %d: nginx %.1f µs, Hopwatch %.1f µs\n", w.name, i+1, b.rounds, n.CPU, h.CPU)
-		nginxRounds, hopwatchRounds = append(nginxRounds, n), append(hopwatchRounds, h)
 	}
-	return newResult(w, nginxRounds, hopwatchRounds), nil
+	return b.takeTurns(ctx, name, sides...)
 }
 
-func roundOfEach(ctx context.Context, plan roundPlan, nginx *proxy, gateway *hopwatch) (n, h round, err error) {
-	if n, err = nginx.round(ctx, plan); err != nil {
-		return n, h, fmt.Errorf("through nginx: %w", err)
+func (b *bench) takeTurns(ctx context.Context, name string, sides ...side) ([][]round, error) {
+	rounds := make([][]round, len(sides))
+	for turn := range b.rounds {
+		fmt.Fprintf(os.Stderr, "%s, round %d of %d\n", name, turn+1, b.rounds)
+		for i, run := range sides {
+			r, err := run(ctx, b.duration)
+			if err != nil {
+				return nil, err
+			}
+			rounds[i] = append(rounds[i], r)
+		}
 	}
-	if h, err = gateway.checkedRound(ctx, plan); err != nil {
-		return n, h, fmt.Errorf("through Hopwatch: %w", err)
-	}
-	return n, h, nil
+	return rounds, nil
 }
 
-// profile samples a round of its own, since sampling costs the proxy CPU time.
+// sideOf runs rounds of w, and names the proxy in their errors.
+func sideOf(name string, w workload, run func(context.Context, roundPlan) (round, error)) side {
+	return func(ctx context.Context, duration time.Duration) (round, error) {
+		r, err := run(ctx, roundPlan{w, duration})
+		if err != nil {
+			err = fmt.Errorf("through %s: %w", name, err)
+		}
+		return r, err
+	}
+}
+
+// profile, if one was asked for, samples a round of its own, since sampling costs the proxy CPU time.
 func (b *bench) profile(ctx context.Context, w workload, gateway *hopwatch) error {
+	if b.profileDir == "" {
+		return nil
+	}
 	path := filepath.Join(b.profileDir, w.name+".perf")
 	perf := exec.CommandContext(ctx, b.perfPath, "record", "-g", "--no-buildid-cache", "--output", path,
 		"--pid", strconv.Itoa(gateway.cmd.Process.Pid), "--", "sleep", fmt.Sprint(b.duration.Seconds()))
@@ -125,7 +122,7 @@ type roundPlan struct {
 	duration time.Duration
 }
 
-func (p *proxy) round(ctx context.Context, plan roundPlan) (round, error) {
+func (p *process) round(ctx context.Context, plan roundPlan) (round, error) {
 	before, err := p.cpuTime()
 	if err != nil {
 		return round{}, err
@@ -142,8 +139,11 @@ func (p *proxy) round(ctx context.Context, plan roundPlan) (round, error) {
 	return round{
 		figures: figures{
 			CPU:     cpu * 1e6 / units,
+			PerByte: cpu * 1e9 / float64(sent.requests*len(plan.exchange.request)),
 			Rate:    units / elapsed.Seconds(),
 			Busy:    cpu / elapsed.Seconds(),
+			P50:     sent.latency(0.5),
+			P99:     sent.latency(0.99),
 			PerRead: units / float64(sent.reads),
 		},
 		Requests: sent.requests,

@@ -3,23 +3,17 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-
-	"github.com/prometheus/common/expfmt"
-	prommodel "github.com/prometheus/common/model"
 )
 
 // hopwatchConfig has limits that every request is charged to, and that none reaches.
 const hopwatchConfig = `
 listen: %s
+data_dir: %q
 admin:
   listen: %s
 upstreams:
@@ -39,13 +33,14 @@ telemetry:
 
 // hopwatch is the gateway under test, with what it should have counted so far.
 type hopwatch struct {
-	*proxy
+	*process
+	redis     *process   // optional
+	collector *collector // optional
 	adminAddr string
 	logPath   string
 	want      counters
+	untraced  int // requests whose spans were dropped
 }
-
-type counters struct{ requests, outputTokens int }
 
 func buildHopwatch(ctx context.Context, path string) error {
 	build := exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/hopwatch/hopwatch/cmd/hopwatch")
@@ -56,88 +51,61 @@ func buildHopwatch(ctx context.Context, path string) error {
 	return nil
 }
 
-func (b *bench) startHopwatch(ctx context.Context, upstreamAddr string) (*hopwatch, error) {
+func (b *bench) startHopwatch(ctx context.Context, w workload, upstreamAddr string) (_ *hopwatch, err error) {
+	dir, err := os.MkdirTemp(b.dir, "hopwatch-")
+	if err != nil {
+		return nil, err
+	}
 	addr, err := freeAddr()
 	if err != nil {
 		return nil, err
 	}
-	h := &hopwatch{logPath: filepath.Join(b.dir, "access.log")}
+	h := &hopwatch{logPath: filepath.Join(dir, "access.log")}
+	defer func() {
+		if err != nil {
+			h.stop()
+		}
+	}()
 	if h.adminAddr, err = freeAddr(); err != nil {
 		return nil, err
 	}
-	config := filepath.Join(b.dir, "hopwatch.yaml")
-	if err := os.WriteFile(config, fmt.Appendf(nil, hopwatchConfig, addr, h.adminAddr, upstreamAddr, h.logPath), 0o600); err != nil {
+	config := fmt.Appendf(nil, hopwatchConfig, addr, filepath.Join(dir, "data"), h.adminAddr, upstreamAddr, h.logPath)
+	if w.traced {
+		if h.collector, err = startCollector(); err != nil {
+			return nil, err
+		}
+		config = fmt.Appendf(config, "  otlp_endpoint: http://%s\n", h.collector.Addr())
+	}
+	if w.redis {
+		if h.redis, err = b.startRedis(ctx); err != nil {
+			return nil, err
+		}
+		// Redis waits for the load's core, which the default timeout could take for an outage.
+		config = fmt.Appendf(config, "redis: {url: 'redis://%s', timeout: 1s}\n", h.redis.addr)
+	}
+	path := filepath.Join(dir, "hopwatch.yaml")
+	if err := os.WriteFile(path, config, 0o600); err != nil {
 		return nil, err
 	}
-	h.proxy, err = startProxy(ctx, b.proxyCore, addr, b.hopwatchPath, "serve", "--config", config)
-	return h, err
+	if h.process, err = startProcess(ctx, b.proxyCore, addr, b.hopwatchPath, "serve", "--config", path); err != nil {
+		return nil, err
+	}
+	return h, poll(ctx, h.ready)
 }
 
-// checkedRound is a round whose every request must have been limited, counted and logged.
-// It then empties the log, which grows by tens of megabytes a second.
-func (h *hopwatch) checkedRound(ctx context.Context, plan roundPlan) (round, error) {
-	r, err := h.round(ctx, plan)
-	if err != nil {
-		return r, err
-	}
-	if !r.limited {
-		return r, errors.New("a reply has no x-ratelimit headers, so the limits are not on")
-	}
-	h.want.requests += r.Requests
-	h.want.outputTokens += r.Requests * plan.exchange.outputTokens
-	if err := poll(ctx, h.checkMetrics); err != nil {
-		return r, err
-	}
-	if err := poll(ctx, func() error { return h.checkLog(r.Requests) }); err != nil {
-		return r, err
-	}
-	return r, os.Truncate(h.logPath, 0)
+func (h *hopwatch) ready() error {
+	_, err := get(h.addr, "/readyz")
+	return err
 }
 
-func (h *hopwatch) checkMetrics() error {
-	client := http.Client{Timeout: pollTimeout}
-	reply, err := client.Get("http://" + h.adminAddr + "/metrics")
-	if err != nil {
-		return err
+func (h *hopwatch) stop() {
+	if h.process != nil {
+		h.process.stop()
 	}
-	defer reply.Body.Close()
-	parser := expfmt.NewTextParser(prommodel.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(reply.Body)
-	if err != nil {
-		return fmt.Errorf("reading the metrics: %w", err)
+	if h.redis != nil {
+		h.redis.stop()
 	}
-	sum := func(name, labelName, labelValue string) (total int) {
-		for _, metric := range families[name].GetMetric() {
-			for _, label := range metric.GetLabel() {
-				if label.GetName() == labelName && label.GetValue() == labelValue {
-					total += int(metric.GetCounter().GetValue())
-				}
-			}
-		}
-		return total
+	if h.collector != nil {
+		h.collector.Close()
 	}
-	got := counters{sum("hopwatch_requests_total", "outcome", "ok"), sum("hopwatch_tokens_total", "type", "output")}
-	if got != h.want {
-		return fmt.Errorf("the metrics count %+v, want %+v", got, h.want)
-	}
-	return nil
-}
-
-func (h *hopwatch) checkLog(want int) error {
-	file, err := os.Open(h.logPath)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	got := 0
-	lines := bufio.NewScanner(file)
-	for lines.Scan() {
-		if strings.Contains(lines.Text(), `"workload":"benchmark"`) {
-			got++
-		}
-	}
-	if lines.Err() == nil && got != want {
-		return fmt.Errorf("the access log has %d records, want %d", got, want)
-	}
-	return lines.Err()
 }

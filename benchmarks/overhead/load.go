@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,9 +24,19 @@ const (
 
 // traffic counts what the callers did.
 type traffic struct {
-	requests int
-	limited  int // replies that tell what is left of a request limit and a token limit
-	reads    int // from the socket; fewer than the reply's pieces if some arrived together
+	requests  int
+	limited   int // replies that tell what is left of a request limit and a token limit
+	reads     int // from the socket; fewer than the reply's pieces if some arrived together
+	latencies []time.Duration
+}
+
+// latency is a quantile of the time from sending a request to having its whole reply, in µs.
+func (t traffic) latency(quantile float64) float64 {
+	if len(t.latencies) == 0 {
+		return 0
+	}
+	slices.Sort(t.latencies)
+	return t.latencies[int(quantile*float64(len(t.latencies)))].Seconds() * 1e6
 }
 
 // drive repeats the workload's exchange on each connection until the duration is over
@@ -37,17 +48,25 @@ func drive(ctx context.Context, addr string, w workload, duration time.Duration)
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range callers {
 		callers[i] = caller{request: request, want: want}
+		if w.rate > 0 {
+			gap := time.Second / time.Duration(w.rate)
+			callers[i].due, callers[i].pace = end.Add(gap*time.Duration(i)-duration), gap*time.Duration(w.connections)
+		}
 		group.Go(func() error { return callers[i].run(ctx, addr, end) })
 	}
 	err := group.Wait()
-	var total traffic
+	return sum(callers), err
+}
+
+func sum(callers []caller) (total traffic) {
 	for i := range callers {
 		c := &callers[i]
 		total.requests += c.requests
 		total.limited += c.limited
 		total.reads += c.reads
+		total.latencies = append(total.latencies, c.latencies...)
 	}
-	return total, err
+	return total
 }
 
 func requestBytes(addr string, e exchange) []byte {
@@ -61,6 +80,9 @@ type caller struct {
 	traffic
 	request []byte
 	want    string
+	due     time.Time     // of the next request, if paced
+	pace    time.Duration // between requests; 0 for back to back
+	onRead  func()        // optional
 	conn    net.Conn
 	reply   fasthttp.Response
 }
@@ -75,11 +97,15 @@ func (c *caller) run(ctx context.Context, addr string, end time.Time) (err error
 	}
 	reader := bufio.NewReader(c)
 	for ctx.Err() == nil {
+		if c.pace > 0 {
+			time.Sleep(time.Until(c.due))
+			c.due = c.due.Add(c.pace)
+		}
 		if err := c.call(reader); err != nil {
 			return err
 		}
 		c.requests++
-		if time.Now().After(end) {
+		if time.Now().After(end) || c.due.After(end) {
 			break
 		}
 	}
@@ -87,12 +113,14 @@ func (c *caller) run(ctx context.Context, addr string, end time.Time) (err error
 }
 
 func (c *caller) call(reader *bufio.Reader) error {
+	start := time.Now()
 	if _, err := c.conn.Write(c.request); err != nil {
 		return err
 	}
 	if err := c.reply.Read(reader); err != nil {
 		return fmt.Errorf("reading a reply: %w", err)
 	}
+	c.latencies = append(c.latencies, time.Since(start))
 	if status, body := c.reply.StatusCode(), c.reply.Body(); status != fasthttp.StatusOK || string(body) != c.want {
 		return fmt.Errorf("wrong reply: status %d with %d bytes, want 200 with the upstream's %d: %.300s", status, len(body), len(c.want), body)
 	}
@@ -104,5 +132,8 @@ func (c *caller) call(reader *bufio.Reader) error {
 
 func (c *caller) Read(p []byte) (int, error) {
 	c.reads++
+	if c.onRead != nil {
+		defer c.onRead()
+	}
 	return c.conn.Read(p)
 }

@@ -38,7 +38,7 @@ func main() {
 
 func parseFlags() (opts options, err error) {
 	names := flag.String("workloads", workloadNames(), "the workloads to run, with commas between")
-	seconds := flag.Float64("seconds", 3, "the length of a round")
+	seconds := flag.Float64("seconds", 2, "the length of a round")
 	flag.IntVar(&opts.rounds, "rounds", 5, "rounds for each proxy and workload")
 	flag.StringVar(&opts.profileDir, "profile", "", "run one more round of Hopwatch under perf, and keep the profile in this `folder`")
 	flag.BoolVar(&opts.json, "json", false, "print JSON, with every round")
@@ -69,11 +69,11 @@ func run(opts options) error {
 	}
 	var results []result
 	for _, w := range opts.workloads {
-		res, err := bench.compare(ctx, w)
+		rows, err := w.compare(ctx, bench, w)
 		if err != nil {
 			return fmt.Errorf("workload %s: %w", w.name, err)
 		}
-		results = append(results, res)
+		results = append(results, rows...)
 	}
 
 	write := writeTable

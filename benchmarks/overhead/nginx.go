@@ -16,7 +16,7 @@ daemon off;
 master_process off;
 pid nginx.pid;
 error_log stderr warn;
-events { worker_connections 1000; }
+events { worker_connections 10000; }
 http {
     access_log off;
     keepalive_requests 1000000000;
@@ -43,7 +43,7 @@ http {
 }
 `
 
-func (b *bench) startNginx(ctx context.Context, upstreamAddr string) (*proxy, error) {
+func (b *bench) startNginx(ctx context.Context, upstreamAddr string) (*process, error) {
 	addr, err := freeAddr()
 	if err != nil {
 		return nil, err
@@ -52,5 +52,5 @@ func (b *bench) startNginx(ctx context.Context, upstreamAddr string) (*proxy, er
 	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, upstreamAddr, addr), 0o600); err != nil {
 		return nil, err
 	}
-	return startProxy(ctx, b.proxyCore, addr, b.nginxPath, "-p", b.dir, "-c", config)
+	return startProcess(ctx, b.proxyCore, addr, b.nginxPath, "-p", b.dir, "-c", config)
 }

@@ -26,7 +26,8 @@ func must[T any](value T, err error) T {
 func newBench(t *testing.T, e exchange) (b *bench, upstreamAddr string) {
 	upstream := must(startUpstream(e))
 	t.Cleanup(func() { upstream.Close() })
-	return &bench{dir: t.TempDir(), proxyCore: must(allowedCores())[0]}, upstream.Addr().String()
+	core := must(allowedCores())[0]
+	return &bench{dir: t.TempDir(), loadCore: core, proxyCore: core}, upstream.Addr().String()
 }
 
 func wantError(t *testing.T, err error, text string) {
@@ -44,20 +45,47 @@ func TestBothProxiesRelayEachExchange(t *testing.T) {
 			b.nginxPath, b.hopwatchPath = testenv.Program(t, "nginx"), testenv.Hopwatch(t).Path
 			nginx := must(b.startNginx(t.Context(), upstreamAddr))
 			defer nginx.stop()
-			gateway := must(b.startHopwatch(t.Context(), upstreamAddr))
+			gateway := must(b.startHopwatch(t.Context(), plan.workload, upstreamAddr))
 			defer gateway.stop()
 
-			n, h, err := roundOfEach(t.Context(), plan, nginx, gateway)
-			if err != nil {
-				t.Fatal(err)
-			}
+			n, h := must(nginx.round(t.Context(), plan)), must(gateway.checkedRound(t.Context(), plan))
 			if n.Requests != 2 || h.Requests != 2 || n.CPU <= 0 || h.CPU <= 0 || n.limited {
 				t.Errorf("nginx %+v, Hopwatch %+v; want 2 requests and some CPU time each, and no limits in nginx", n, h)
 			}
-			gateway.want.requests++
+			gateway.want.Requests++
+			wantError(t, gateway.checkHistory(), "the history counts")
 			wantError(t, gateway.checkMetrics(), "the metrics count")
 			wantError(t, gateway.checkLog(1), "has 0 records")
 		})
+	}
+}
+
+func TestMissingSpansAndADegradedLimiterFailTheRound(t *testing.T) {
+	t.Parallel()
+	plan := briefCompletion
+	plan.redis, plan.traced = true, true
+	b, upstreamAddr := newBench(t, plan.exchange)
+	b.redisPath, b.hopwatchPath = testenv.Program(t, "redis-server"), testenv.Hopwatch(t).Path
+	gateway := must(b.startHopwatch(t.Context(), plan.workload, upstreamAddr))
+	defer gateway.stop()
+	must(gateway.checkedRound(t.Context(), plan))
+
+	gateway.collector.requests.Add(-1)
+	wantError(t, gateway.checkMetrics(), "the spans of 1 requests arrived")
+
+	gateway.redis.stop()
+	sent := must(gateway.round(t.Context(), plan)).Requests
+	gateway.want.Requests += sent
+	gateway.want.OutputTokens += sent * plan.exchange.outputTokens
+	wantError(t, gateway.checkMetrics(), "did without Redis")
+}
+
+func TestAPacedRoundMustKeepItsPaceAndItsSpans(t *testing.T) {
+	met := func(rate float64, untraced int) bool {
+		return judgeSpanLoss(workload{rate: 3000}, round{figures: figures{Rate: rate}, Untraced: untraced}).Met
+	}
+	if !met(3000, 0) || met(3000, 1) || met(2000, 0) {
+		t.Error("want only the round with full pace and no loss to pass")
 	}
 }
 
@@ -85,13 +113,13 @@ func TestTheVerdictComparesMedians(t *testing.T) {
 		}
 		return all
 	}
-	w, nginx := workload{name: "A", unit: "request", target: 2}, rounds(30, 500, 10)
+	m, nginx := cpuPer("request", 2)[0], rounds(30, 500, 10)
 	var table strings.Builder
-	if err := writeTable(&table, []result{newResult(w, nginx, rounds(900, 60, 1)), newResult(w, nginx, rounds(66, 60))}); err != nil {
+	if err := writeTable(&table, []result{m.judge("A", nginx, rounds(900, 60, 1)), m.judge("A", nginx, rounds(66, 60))}); err != nil {
 		t.Fatal(err)
 	}
 	words := strings.Join(strings.Fields(table.String()), " ")
-	for _, want := range []string{"30.0 µs 60.0 µs 2.00× 2.00× met", "30.0 µs 63.0 µs 2.10× 2.00× missed"} {
+	for _, want := range []string{"30.00 µs 60.00 µs 2.00× 2.00× met", "30.00 µs 63.00 µs 2.10× 2.00× missed"} {
 		if !strings.Contains(words, want) {
 			t.Errorf("no row %q in\n%s", want, &table)
 		}

@@ -22,13 +22,13 @@ const (
 	pollTimeout  = 10 * time.Second
 )
 
-// A proxy is a process that listens on addr and runs on one core.
-type proxy struct {
+// A process listens on addr and runs on one core.
+type process struct {
 	addr string
 	cmd  *exec.Cmd
 }
 
-func startProxy(ctx context.Context, core int, addr string, command ...string) (*proxy, error) {
+func startProcess(ctx context.Context, core int, addr string, command ...string) (*process, error) {
 	cmd := exec.Command("taskset", append([]string{"--cpu-list", strconv.Itoa(core)}, command...)...)
 	cmd.Env = []string{} // no GOMAXPROCS, OTEL_* or proxy variable changes what is measured
 	cmd.Stderr = os.Stderr
@@ -36,7 +36,7 @@ func startProxy(ctx context.Context, core int, addr string, command ...string) (
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &proxy{addr: addr, cmd: cmd}
+	p := &process{addr: addr, cmd: cmd}
 	if err := poll(ctx, p.dial); err != nil {
 		p.stop()
 		return nil, fmt.Errorf("%s did not start: %w", command[0], err)
@@ -44,7 +44,7 @@ func startProxy(ctx context.Context, core int, addr string, command ...string) (
 	return p, nil
 }
 
-func (p *proxy) dial() error {
+func (p *process) dial() error {
 	conn, err := net.Dial("tcp", p.addr)
 	if err != nil {
 		return err
@@ -52,13 +52,13 @@ func (p *proxy) dial() error {
 	return conn.Close()
 }
 
-func (p *proxy) stop() {
+func (p *process) stop() {
 	_ = p.cmd.Process.Kill() // fails only if it has already ended
 	_ = p.cmd.Wait()         // reports the kill
 }
 
 // cpuTime is the user and system time of all the process's threads, to the nanosecond.
-func (p *proxy) cpuTime() (time.Duration, error) {
+func (p *process) cpuTime() (time.Duration, error) {
 	const schedulerClock = 2
 	clock := ^int32(p.cmd.Process.Pid)<<3 | schedulerClock // what clock_getcpuclockid(3) returns
 	var t unix.Timespec
@@ -66,6 +66,29 @@ func (p *proxy) cpuTime() (time.Duration, error) {
 		return 0, fmt.Errorf("reading the proxy's CPU time: %w", err)
 	}
 	return time.Duration(t.Nano()), nil
+}
+
+func (p *process) residentBytes() (int, error) {
+	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	var size, resident int
+	_, err = fmt.Sscan(string(statm), &size, &resident)
+	return resident * os.Getpagesize(), err
+}
+
+// allowOpenFiles raises the limit on descriptors, for the processes that this one starts as well.
+func allowOpenFiles(need uint64) error {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	if limit.Max < need {
+		return fmt.Errorf("%d open files are needed, and the hard limit (ulimit -Hn) is %d", need, limit.Max)
+	}
+	limit.Cur = limit.Max
+	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 }
 
 // allowedCores lists the cores that this process may run on.
@@ -83,21 +106,21 @@ func allowedCores() ([]int, error) {
 	return cores, nil
 }
 
-// reserveProxyCore moves this process to the first core, and returns the last for the proxies.
-func reserveProxyCore() (int, error) {
+// reserveCores moves this process to the first core, and leaves the last for the proxies.
+func reserveCores() (load, proxy int, err error) {
 	cores, err := allowedCores()
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	if len(cores) < 2 {
-		return 0, errors.New("two cores are needed: one for the proxy and one for the load")
+		return 0, 0, errors.New("two cores are needed: one for the proxy and one for the load")
 	}
 	runtime.GOMAXPROCS(1)
 	pin := exec.Command("taskset", "--all-tasks", "--cpu-list", "--pid", strconv.Itoa(cores[0]), strconv.Itoa(os.Getpid()))
 	if out, err := pin.CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("taskset: %w: %s", err, out)
+		return 0, 0, fmt.Errorf("taskset: %w: %s", err, out)
 	}
-	return cores[len(cores)-1], nil
+	return cores[0], cores[len(cores)-1], nil
 }
 
 func findProgram(name, debianPackage string) (string, error) {

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -21,6 +22,7 @@ type mockUpstream struct {
 	net.Listener
 	exchange exchange
 	writes   [][]byte
+	hold     sync.RWMutex // while it is locked, streams pause after their first piece
 }
 
 func startUpstream(e exchange) (*mockUpstream, error) {
@@ -79,6 +81,8 @@ func (m *mockUpstream) reply(conn net.Conn) error {
 	if _, err := conn.Write(m.writes[0]); err != nil || len(m.writes) == 1 {
 		return err
 	}
+	m.hold.RLock()
+	m.hold.RUnlock() //nolint:staticcheck // only waits for the hold to end
 	ticker := time.NewTicker(m.exchange.interval)
 	defer ticker.Stop()
 	for _, write := range m.writes[1:] {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,16 +12,39 @@ import (
 
 // A workload repeats one exchange on each of its connections.
 type workload struct {
-	name        string
-	unit        string  // what a piece of the reply is called; CPU is divided by their number
-	target      float64 // the most that Hopwatch may cost, as a multiple of nginx
-	connections int
-	exchange    exchange
+	name          string
+	connections   int
+	exchange      exchange
+	rate          int // requests a second; 0 for back to back
+	redis, traced bool
+	compare       func(context.Context, *bench, workload) ([]result, error)
+	measures      []measure
 }
 
+// losslessRate is the requests a second at which no span may be dropped.
+const losslessRate = 3000
+
 var workloads = []workload{
-	{name: "A", unit: "request", target: 2, connections: 64, exchange: completion()},
-	{name: "C", unit: "chunk", target: 1.5, connections: 200, exchange: stream(200, 5*time.Millisecond)},
+	{name: "A", connections: 64, exchange: completion(), compare: compareCPU, measures: cpuPer("request", 1.4)},
+	{name: "A-redis", connections: 64, exchange: completion(), redis: true, compare: compareCPU, measures: cpuPer("request", 2)},
+	{name: "A-otlp", connections: 64, exchange: completion(), traced: true, compare: compareCPU, measures: cpuPer("request", 3)},
+	{name: "B", connections: 1, exchange: completion(), compare: compareLatency, measures: []measure{
+		{"added latency, p50", "µs", 1.5, func(r round) float64 { return r.AddedP50 }},
+		{"added latency, p99", "µs", 2, func(r round) float64 { return r.AddedP99 }},
+	}},
+	{name: "C", connections: 200, exchange: stream(200, 5*time.Millisecond), compare: compareCPU, measures: cpuPer("chunk", 1.25)},
+	{name: "D", connections: 8, exchange: longPrompt(256 << 10), compare: compareCPU, measures: cpuPer("request", 1.25)},
+	{name: "D-25MB", connections: 8, exchange: longPrompt(25 << 20), compare: compareGrowth, measures: []measure{
+		{"CPU per byte", "ns", 1.5, func(r round) float64 { return r.PerByte }},
+	}},
+	{name: "E", connections: 4000, exchange: heldStream(), compare: compareMemory, measures: []measure{
+		{"memory per stream", "KiB", 2, func(r round) float64 { return r.Memory }},
+	}},
+}
+
+// cpuPer measures CPU for each piece of the reply, under the name that such a piece has.
+func cpuPer(piece string, target float64) []measure {
+	return []measure{{"CPU per " + piece, "µs", target, func(r round) float64 { return r.CPU }}}
 }
 
 func workloadNames() string {
@@ -66,6 +90,20 @@ func completion() exchange {
 	reply := `{` + identity + `,"object":"chat.completion","choices":[{"index":0,"message":{"role":"assistant","content":"` +
 		strings.Repeat(prose, 5) + `","refusal":null},"logprobs":null,"finish_reason":"stop"}],` + usage(tokens) + `,"service_tier":"default"}`
 	return exchange{request: chatRequest(""), reply: []string{reply}, outputTokens: tokens}
+}
+
+// longPrompt is a completion whose request has about size bytes.
+func longPrompt(size int) exchange {
+	e := completion()
+	e.request = strings.Replace(e.request, prose, strings.Repeat(prose, (size-len(e.request))/len(prose)+1), 1)
+	return e
+}
+
+// heldStream has two pieces: the events up to the first token, and the rest.
+func heldStream() exchange {
+	e := stream(4, time.Millisecond)
+	e.reply = []string{strings.Join(e.reply[:2], ""), strings.Join(e.reply[2:], "")}
+	return e
 }
 
 // stream is a streamed chat completion with an event of about 200 B for each token.

@@ -1,0 +1,114 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// A pair is a new process of each proxy, in front of one upstream.
+type pair struct {
+	upstream *mockUpstream
+	nginx    *process
+	gateway  *hopwatch
+}
+
+func (b *bench) withPair(ctx context.Context, w workload, use func(pair) ([]result, error)) ([]result, error) {
+	upstream, err := startUpstream(w.exchange)
+	if err != nil {
+		return nil, err
+	}
+	defer upstream.Close()
+	nginx, err := b.startNginx(ctx, upstream.Addr().String())
+	if err != nil {
+		return nil, err
+	}
+	defer nginx.stop()
+	gateway, err := b.startHopwatch(ctx, w, upstream.Addr().String())
+	if err != nil {
+		return nil, err
+	}
+	defer gateway.stop()
+	rows, err := use(pair{upstream, nginx, gateway})
+	if err != nil {
+		return nil, err
+	}
+	return rows, b.profile(ctx, w, gateway)
+}
+
+func (p pair) sides(w workload) []side {
+	return []side{sideOf("nginx", w, p.nginx.round), sideOf("Hopwatch", w, p.gateway.checkedRound)}
+}
+
+func compareCPU(ctx context.Context, b *bench, w workload) ([]result, error) {
+	return b.withPair(ctx, w, func(p pair) ([]result, error) {
+		rounds, err := b.interleave(ctx, w.name, p.sides(w)...)
+		if err != nil {
+			return nil, err
+		}
+		rows := []result{w.measures[0].judge(w.name, rounds[0], rounds[1])}
+		if !w.traced {
+			return rows, nil
+		}
+		w.rate = losslessRate
+		paced, err := p.gateway.checkedRound(ctx, roundPlan{w, time.Duration(b.rounds) * b.duration})
+		return append(rows, judgeSpanLoss(w, paced)), err
+	})
+}
+
+// compareLatency takes from each round's percentiles those of direct calls in the same turn.
+func compareLatency(ctx context.Context, b *bench, w workload) ([]result, error) {
+	return b.withPair(ctx, w, func(p pair) ([]result, error) {
+		direct := func(ctx context.Context, duration time.Duration) (round, error) {
+			sent, err := drive(ctx, p.upstream.Addr().String(), w, duration)
+			return round{figures: figures{P50: sent.latency(0.5), P99: sent.latency(0.99)}}, err
+		}
+		rounds, err := b.interleave(ctx, w.name, append(p.sides(w), direct)...)
+		if err != nil {
+			return nil, err
+		}
+		var rows []result
+		for _, m := range w.measures {
+			rows = append(rows, m.judge(w.name, added(rounds[0], rounds[2]), added(rounds[1], rounds[2])))
+		}
+		return rows, nil
+	})
+}
+
+func added(proxied, direct []round) []round {
+	rounds := slices.Clone(proxied)
+	for i := range rounds {
+		rounds[i].AddedP50 = rounds[i].P50 - direct[i].P50
+		rounds[i].AddedP99 = rounds[i].P99 - direct[i].P99
+	}
+	return rounds
+}
+
+// compareGrowth holds Hopwatch's CPU per byte on w to its own on a 256 KB prompt.
+func compareGrowth(ctx context.Context, b *bench, w workload) ([]result, error) {
+	small := w
+	small.exchange = longPrompt(256 << 10)
+	var sides []side
+	var gateway *hopwatch
+	for _, sized := range []workload{small, w} {
+		upstream, err := startUpstream(sized.exchange)
+		if err != nil {
+			return nil, err
+		}
+		defer upstream.Close()
+		if gateway, err = b.startHopwatch(ctx, sized, upstream.Addr().String()); err != nil {
+			return nil, err
+		}
+		defer gateway.stop()
+		sides = append(sides, sideOf("Hopwatch", sized, gateway.checkedRound))
+	}
+	rounds, err := b.interleave(ctx, w.name, sides...)
+	if err != nil {
+		return nil, err
+	}
+	row := w.measures[0].judge(w.name, rounds[0], rounds[1])
+	row.Against = "Hopwatch at 256 KB"
+	return []result{row}, b.profile(ctx, w, gateway)
+}
