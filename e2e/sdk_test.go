@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -122,6 +123,26 @@ func TestSDKMakesPlainCalls(t *testing.T) {
 	if refusal, ok := errors.AsType[*openai.Error](err); !ok || refusal.Code != "invalid_api_key" {
 		t.Errorf("a wrong key gave %v, want the SDK's error with the code invalid_api_key", err)
 	}
+}
+
+func TestSDKUploadsAFile(t *testing.T) {
+	t.Parallel()
+	client := setup{url: startClientEngine(t).URL}.start(t).sdk()
+	heard, err := client.Audio.Transcriptions.New(t.Context(), openai.AudioTranscriptionNewParams{Model: "upload", File: bytes.NewReader(sound())})
+	must(t, err)
+	wantEqual(t, "the digest of what arrived", heard.Text, digest(sound()))
+}
+
+func TestSDKRetriesA429(t *testing.T) {
+	t.Parallel()
+	g := setup{url: startClientEngine(t).URL}.start(t)
+	params := sdkChat()
+	params.Model = "retried"
+	completion, err := g.sdk().Chat.Completions.New(t.Context(), params, option.WithMaxRetries(1))
+	must(t, err)
+	wantEqual(t, "completion tokens", completion.Usage.CompletionTokens, 6)
+	records := g.AwaitRecords(t, 2)
+	wantEqual(t, "statuses", [2]int{records[0].Status, records[1].Status}, [2]int{429, 200})
 }
 
 func TestSDKRaisesWhenAChatBreaks(t *testing.T) {

@@ -4,18 +4,22 @@ package testenv
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
 var installCommands = map[string]string{
-	"redis-server":   "apt-get install redis-server",
-	"curl":           "apt-get install curl",
-	"chromium":       "apt-get install chromium",
-	"nginx":          "apt-get install nginx-light",
-	"promtool":       "apt-get install prometheus",
-	"valkey-server":  "micromamba install -c conda-forge valkey-server",
-	"llama-server":   "micromamba install -c conda-forge llama.cpp",
-	"docker-compose": "micromamba install -c conda-forge docker-compose",
+	"redis-server":    "apt-get install redis-server",
+	"curl":            "apt-get install curl",
+	"chromium":        "apt-get install chromium",
+	"node":            "apt-get install nodejs npm",
+	"python3":         "micromamba install -c conda-forge openai",
+	"nginx":           "apt-get install nginx-light",
+	"promtool":        "apt-get install prometheus",
+	"systemd-analyze": "apt-get install systemd",
+	"valkey-server":   "micromamba install -c conda-forge valkey-server",
+	"llama-server":    "micromamba install -c conda-forge llama.cpp",
+	"docker-compose":  "micromamba install -c conda-forge docker-compose",
 }
 
 // Program returns the path of a program on PATH. If it is missing, the test
@@ -23,13 +27,41 @@ var installCommands = map[string]string{
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
-	if err == nil {
-		return path
+	if err != nil {
+		missing(t, name+" is not on PATH", installCommands[name])
 	}
+	return path
+}
+
+// PythonWithOpenAI is [Program] for a python3 that has the official SDK.
+func PythonWithOpenAI(t testing.TB) string {
+	t.Helper()
+	python := Program(t, "python3")
+	if exec.Command(python, "-c", "import openai").Run() != nil {
+		missing(t, python+" cannot import openai", installCommands["python3"])
+	}
+	return python
+}
+
+// NodeWithOpenAI is [Program] for node, where the npm package in dir has the official SDK.
+func NodeWithOpenAI(t testing.TB, dir string) string {
+	t.Helper()
+	node := Program(t, "node")
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.Stat(filepath.Join(dir, "node_modules", "openai")); err != nil {
+		missing(t, "the npm package openai is missing", "npm ci --prefix "+dir)
+	}
+	return node
+}
+
+func missing(t testing.TB, problem, installCommand string) {
+	t.Helper()
 	stop := t.Skipf
 	if os.Getenv("CI") == "true" {
 		stop = t.Fatalf
 	}
-	stop("%s is not on PATH; install it with: %s", name, installCommands[name])
-	return ""
+	stop("%s; install it with: %s", problem, installCommand)
 }
