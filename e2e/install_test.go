@@ -96,6 +96,7 @@ func loadManifest(t *testing.T, redisURL string) (pod kubernetesPod, config stri
 	t.Helper()
 	t.Setenv("REDIS_URL", redisURL)
 	t.Setenv("UPSTREAM_URL", simURL(t))
+	t.Setenv("UPSTREAM_KEY", upstreamKey)
 	t.Setenv("APP_KEY", callerKey)
 	t.Setenv("ADMIN_TOKEN", reloadToken)
 	for decoder := yaml.NewDecoder(strings.NewReader(fileText(t, "../deploy/kubernetes.yaml"))); ; {
