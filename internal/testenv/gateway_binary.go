@@ -72,7 +72,7 @@ func ModuleRoot() (string, error) {
 	}
 	root := filepath.Dir(strings.TrimSpace(string(goMod)))
 	return root, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && path != root && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
+		if err == nil && path != root && entry.IsDir() && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules") {
 			return filepath.SkipDir
 		}
 		return err
