@@ -1,0 +1,69 @@
+package soak
+
+import (
+	"encoding/json"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/hopwatch/hopwatch/internal/testenv"
+)
+
+const mebibyte = 1 << 20
+
+// level is what a gateway holds.
+type level struct{ goroutines, descriptors, heapMiB, residentMiB float64 }
+
+// measure scrapes until the scrapes' own garbage has caused three collections: two empty every sync.Pool.
+func measure(b *testing.B, g *testenv.Gateway) level {
+	const collections = "go_gc_duration_seconds_count"
+	m := g.Metrics(b)
+	for first := m.Sum(collections); m.Sum(collections) < first+3; {
+		m = g.Metrics(b)
+	}
+	return levelOf(m)
+}
+
+// levelOf takes the live heap from the collector's goal, since heap_alloc counts garbage that is not yet swept.
+func levelOf(m testenv.Metrics) level {
+	return level{
+		goroutines:  m.Sum("go_goroutines"),
+		descriptors: m.Sum("process_open_fds"),
+		heapMiB:     m.Sum("go_memstats_next_gc_bytes") / (1 + m.Sum("go_gc_gogc_percent")/100) / mebibyte,
+		residentMiB: m.Sum("process_resident_memory_bytes") / mebibyte,
+	}
+}
+
+// awaitClosed gives pooled connections the time in which they must close, and returns how many did not.
+func awaitClosed(upstreams ...*upstream) (open float64) {
+	deadline := time.Now().Add(75 * time.Second)
+	for _, u := range upstreams {
+		for u.connections.Load() > 0 && time.Now().Before(deadline) {
+			time.Sleep(100 * time.Millisecond)
+		}
+		open += float64(u.connections.Load())
+	}
+	return open
+}
+
+// reserved adds up the slots and tokens that the gateway's limits hold for requests.
+func reserved(b *testing.B, g *testenv.Gateway) (sum float64) {
+	request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, g.AdminURL+"/api/limits", nil)
+	if err != nil {
+		b.Fatal(err)
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	var listed struct{ Limits []struct{ Reserved float64 } }
+	if err := json.NewDecoder(response.Body).Decode(&listed); err != nil || len(listed.Limits) == 0 {
+		b.Fatalf("GET /api/limits: %s with %d limits (%v)", response.Status, len(listed.Limits), err)
+	}
+	for _, limit := range listed.Limits {
+		sum += limit.Reserved
+	}
+	return sum
+}

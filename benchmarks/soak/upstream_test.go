@@ -1,0 +1,78 @@
+package soak
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hopwatch/hopwatch/internal/sim"
+)
+
+// upstream is a simulated engine, and what a request's x-fault header makes it do instead.
+type upstream struct {
+	name, url   string
+	engine      *sim.Engine
+	connections atomic.Int64
+}
+
+func startUpstream(b *testing.B, name string, seed uint64) *upstream {
+	u := &upstream{name: name, engine: sim.New(sim.Options{
+		PrefillBase: 20 * time.Millisecond, TokenInterval: 20 * time.Millisecond, Jitter: 0.1,
+		StallShare: 0.03, Stall: time.Second, Seed: seed, EarlyHeaders: true, History: 100,
+	})}
+	server := httptest.NewUnstartedServer(u)
+	server.Config.ConnState = u.count
+	server.Start()
+	b.Cleanup(server.Close)
+	u.url = server.URL
+	return u
+}
+
+func (u *upstream) count(_ net.Conn, state http.ConnState) {
+	if state == http.StateNew {
+		u.connections.Add(1)
+	} else if state == http.StateClosed || state == http.StateHijacked {
+		u.connections.Add(-1)
+	}
+}
+
+func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch r.Header.Get("X-Fault") {
+	case "reset " + u.name:
+		reset(w)
+	case "fail " + u.name:
+		http.Error(w, "out of memory", http.StatusInternalServerError)
+	case "reset midway":
+		sendText(w, r, 2, "word")
+		reset(w)
+	case "flood":
+		sendText(w, r, 256, strings.Repeat("x", 32<<10)) // more than the sockets hold
+		_, _ = io.WriteString(w, done)
+	default:
+		u.engine.ServeHTTP(w, r)
+	}
+}
+
+const done = "data: [DONE]\n\n"
+
+func sendText(w http.ResponseWriter, r *http.Request, events int, text string) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	w.Header().Set("Content-Type", "text/event-stream")
+	event := []byte(`data: {"choices":[{"index":0,"delta":{"content":"` + text + `"}}]}` + "\n\n")
+	for range events {
+		_, _ = w.Write(event) // the gateway may have hung up
+	}
+	_ = http.NewResponseController(w).Flush()
+}
+
+func reset(w http.ResponseWriter) {
+	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+		_ = conn.(*net.TCPConn).SetLinger(0)
+		_ = conn.Close()
+	}
+}
