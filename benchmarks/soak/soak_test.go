@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -129,7 +130,12 @@ func (s *soak) run(length time.Duration) {
 
 func (s *soak) rest() level {
 	traffic.Report(s.b, "upstream-connections-left", awaitClosed(s.upstreams...), 0, 0)
-	return measure(s.b, s.Gateway)
+	held := measure(s.b, s.Gateway)
+	// Connections to Redis stay pooled, so they are held to a pool's size and left out of the level.
+	toRedis := float64(strings.Count(s.redis.Do("CLIENT", "LIST"), "\n") - 1) // less the one that asks
+	traffic.Report(s.b, "redis-connections", toRedis, 1, float64(10*runtime.GOMAXPROCS(0)))
+	held.descriptors -= toRedis
+	return held
 }
 
 // reportCalls wants one record of each call, and no other. A call whose headers

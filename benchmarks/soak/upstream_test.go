@@ -34,9 +34,10 @@ func startUpstream(b *testing.B, name string, seed uint64) *upstream {
 }
 
 func (u *upstream) count(_ net.Conn, state http.ConnState) {
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		u.connections.Add(1)
-	} else if state == http.StateClosed || state == http.StateHijacked {
+	case http.StateClosed, http.StateHijacked:
 		u.connections.Add(-1)
 	}
 }
