@@ -141,7 +141,7 @@ func TestNoSecretOrPromptIsEverShown(t *testing.T) {
 	collector := testenv.StartCollector(t)
 	server, engine := startSim(t, sim.Options{})
 	g := setup{url: server.URL + "/v1?key=" + upstreamKey, workload: "limits: {rpm: 100}", more: issuer("secret: "+jwtSecret) +
-		fmt.Sprintf("\ntelemetry: {otlp_endpoint: %q}\nredis: {url: \"redis://:%s@%s\"}", collector.URL, password, testenv.FreeAddr(t))}.start(t)
+		fmt.Sprintf("\ntelemetry: {otlp_endpoint: %q}\nredis: {url: \"redis://:%s@%s\"}", collector.URL, password, testenv.FreeAddr(t))}.start(t, testenv.WithoutReadiness())
 	token := bearer(t, jwt.SigningMethodHS256, []byte(jwtSecret), nil)
 	replies := []reply{
 		g.chat(streamChat).want(t, 200),

@@ -185,7 +185,7 @@ func TestBenchShowsNoKey(t *testing.T) {
 	const wrongKey = "wrong-key-5c2e90d1" // The engine's 401 quotes it.
 	url, dir := simURL(t), t.TempDir()
 	files := []string{filepath.Join(dir, "result.json"), filepath.Join(dir, "report.html")}
-	process := runToExit(t, 0, benchArgs(url+"/v1?key="+upstreamKey, "--requests 2", "--key", upstreamKey,
+	process := runToExit(t, 1, benchArgs(url+"/v1?key="+upstreamKey, "--requests 2", "--key", upstreamKey,
 		"--baseline", strings.Replace(url, "//", "//user:"+wrongKey+"@", 1), "--baseline-key", wrongKey, "--out", files[0], "--html", files[1])...)
 	outputs := []string{process.Stdout() + process.Stderr()}
 	for _, file := range files {

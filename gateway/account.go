@@ -45,7 +45,7 @@ func (a *attempt) call() tracing.Call {
 	r, reported := &a.reply, a.facts().Timings
 	return tracing.Call{
 		Started: r.Started, Connected: r.Connected, Sent: r.Sent, FirstOutput: a.firstOutput, Ended: a.ended,
-		RoundTrip: r.RoundTrip, Reused: r.Reused,
+		Sending: r.Sending, RoundTrip: r.RoundTrip, Reused: r.Reused,
 		Streamed: a.streamed || (r.Status == 0 && a.exchange.fields.Stream),
 		Report:   tracing.Report{Queue: timing(reported.Queue), Prefill: timing(reported.Prefill), Decode: timing(reported.Decode), Total: timing(reported.Total)},
 		Unloaded: a.unloaded,

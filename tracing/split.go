@@ -54,7 +54,9 @@ func (c *Call) divide(l *ledger, end time.Time) {
 		l.give(UpstreamConnect, c.Connected.Sub(c.Started), Measured)
 	}
 	wait := c.Wait(end)
-	l.give(UpstreamNetwork, c.answered(end).Sub(c.Connected)-wait, Estimated)
+	if !c.Sent.IsZero() {
+		l.give(UpstreamNetwork, c.Sending+c.answered(end).Sub(c.Sent)-wait, Estimated)
+	}
 	if c.Streamed {
 		c.divideFirstOutput(l, wait)
 	} else {

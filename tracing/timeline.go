@@ -23,7 +23,9 @@ type Timeline struct {
 
 // Call is the instants of one attempt.
 type Call struct {
+	// Sent is when the request's last bytes were handed to the kernel, and Sending how long the network had held up the others.
 	Started, Connected, Sent time.Time
+	Sending                  time.Duration
 	// FirstOutput is when the first output of a stream arrived.
 	FirstOutput time.Time
 	// Ended is when the last bytes arrived, or when the attempt was given up.
@@ -59,7 +61,7 @@ func (t *Timeline) Freeze(r *Record, end time.Time, streamedTokens int64) {
 	if early > 0 {
 		r.RelayDelay = whole(Known(max(r.RelayDelay.Duration, t.pace.firstOutput.Sub(t.pace.backlog.Arrived)+early)))
 	}
-	if t.pace.maxGap.Known && streamedTokens > 1 {
+	if t.pace.outputs > 1 && streamedTokens > 1 {
 		r.TPOT = whole(Known((t.pace.generating + early) / time.Duration(streamedTokens-1)))
 	}
 	if prefill := t.Call.Report.Prefill; fits(prefill, r.Phases[FirstToken].Duration+t.Call.RoundTrip) {

@@ -28,6 +28,7 @@ type Conn struct {
 
 	arrived   time.Time
 	behind    bool
+	sentAt    time.Time
 	blocked   time.Duration
 	roundTrip time.Duration
 	sampledAt time.Time
@@ -130,6 +131,7 @@ func (c *Conn) WritePieces(pieces [][]byte) error {
 
 func (c *Conn) writeSome(fd uintptr) (done bool) {
 	for c.consume(0); len(c.unsent) > 0; {
+		c.sentAt = time.Now()
 		n, errno := send(fd, c.unsent)
 		switch errno {
 		case 0:
@@ -180,6 +182,10 @@ func (c *Conn) takeTurns() {
 // Arrived returns when the newest bytes of the last read reached this machine.
 // Without [KernelTimestamps], that is when they were read.
 func (c *Conn) Arrived() time.Time { return c.arrived }
+
+// SentAt returns when bytes were last handed to the kernel. It is taken before
+// the call, since the peer may be at work well before the call returns.
+func (c *Conn) SentAt() time.Time { return c.sentAt }
 
 // Blocked returns the total time that writes have waited for the peer.
 func (c *Conn) Blocked() time.Duration { return c.blocked }

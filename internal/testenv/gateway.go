@@ -27,9 +27,10 @@ type Gateway struct {
 type GatewayOption func(*launch)
 
 type launch struct {
-	cmd  *exec.Cmd
-	addr string
-	tls  *tls.Config
+	cmd   *exec.Cmd
+	addr  string
+	tls   *tls.Config
+	probe string
 }
 
 // WithEnv adds NAME=value pairs to the gateway's environment.
@@ -45,6 +46,11 @@ func WithListen(addr string) GatewayOption {
 // WithTLS says that the config turns TLS on, and how a client comes to trust it.
 func WithTLS(client *tls.Config) GatewayOption {
 	return func(l *launch) { l.tls = client }
+}
+
+// WithoutReadiness waits only until the gateway is alive, for one whose Redis is down.
+func WithoutReadiness() GatewayOption {
+	return func(l *launch) { l.probe = "/healthz" }
 }
 
 // WithStdout sends the access log to a file or pipe, so that there are no records to read.
@@ -65,7 +71,7 @@ func WithLauncher(program string, args ...string) GatewayOption {
 func StartGateway(t testing.TB, config string, options ...GatewayOption) *Gateway {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "hopwatch.yaml")
-	l := launch{cmd: Hopwatch(t, "serve", "--config", file), addr: FreeAddr(t)}
+	l := launch{cmd: Hopwatch(t, "serve", "--config", file), addr: FreeAddr(t), probe: "/readyz"}
 	l.cmd.Dir = filepath.Dir(file)
 	for _, option := range options {
 		option(&l)
@@ -77,7 +83,7 @@ func StartGateway(t testing.TB, config string, options ...GatewayOption) *Gatewa
 	if l.tls != nil {
 		g.URL = "https://" + l.addr
 	}
-	g.awaitOK(t, g.URL+"/readyz", l.tls)
+	g.awaitOK(t, g.URL+l.probe, l.tls)
 	g.AwaitListening(t, admin)
 	return g
 }

@@ -39,6 +39,8 @@ type Reply struct {
 	Reused bool
 	// Connected and Sent are zero if the call did not get that far.
 	Started, Connected, Sent time.Time
+	// Sending is how long the request's writes were blocked.
+	Sending time.Duration
 	// Arrived is when the newest bytes so far reached this machine.
 	Arrived   time.Time
 	RoundTrip time.Duration

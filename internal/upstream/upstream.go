@@ -116,8 +116,12 @@ func (u *Upstream) Do(ctx context.Context, req *Request, reply *Reply) error {
 
 func (u *Upstream) call(c *conn, req *Request, reply *Reply) error {
 	reply.attach(c)
+	blocked := c.socket.Blocked()
 	sendErr := c.send(&u.head, req, reply.timeout)
-	reply.Sent = time.Now()
+	reply.Sent, reply.Sending = c.socket.SentAt(), c.socket.Blocked()-blocked
+	if sendErr != nil {
+		reply.Sent = time.Now()
+	}
 	if isTimeout(sendErr) {
 		return reply.explain(sendErr)
 	}
