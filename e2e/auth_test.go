@@ -146,7 +146,7 @@ func TestNoSecretOrPromptIsEverShown(t *testing.T) {
 	replies := []reply{
 		g.chat(streamChat).want(t, 200),
 		g.chat(plainChat, token).want(t, 200),
-		g.chat(plainChat, "Authorization: Bearer "+wrongKey).want(t, 401),
+		g.chat(plainChat, "Authorization: Bearer "+wrongKey).wantError(t, 503, "keys_unavailable"), // It may be an issued key.
 		g.chat(plainChat[:len(plainChat)-1]).want(t, 400),
 		g.do("POST", "/v1/nowhere?key="+callerKey, plainChat).want(t, 404),
 		g.dial(t).send(t, rawChat(plainChat, "Broken "+callerKey)).reply().want(t, 400),

@@ -118,7 +118,7 @@ func (c caller) chatAtOnce(n int, body string, headers ...string) []reply {
 // open returns a chat's reply as soon as its headers have come.
 func (c caller) open(t *testing.T, body string, headers ...string) stream {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*testenv.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 15*testenv.Patience) // Some streams are hundreds of megabytes.
 	t.Cleanup(cancel)
 	response, err := c.roundTrip(ctx, http.MethodPost, chatPath, body, headers) //nolint:bodyclose // cancel closes it
 	if err != nil {
