@@ -1,10 +1,6 @@
 package wire
 
-import (
-	"encoding/binary"
-	"math/bits"
-	"strconv"
-)
+import "strconv"
 
 const (
 	digits  = "0123456789"
@@ -26,27 +22,18 @@ func byteSet(members string) (set [256]bool) {
 
 func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\t' || c == '\r' }
 
-// specials tests eight bytes at once. The lowest set bit of its result lies in
-// the first that is a quote, a backslash or a control character.
-func specials(w uint64) uint64 {
-	const each = 0x0101010101010101
-	// Flipping bit 1 moves the quote next to the control characters.
-	quoteOrControl := (w ^ each*0x02) - each*0x21
-	backslash := (w ^ each*'\\') - each
-	return (quoteOrControl | backslash) &^ w & (each * 0x80)
-}
-
 // stringEnd returns the index of the closing quote at or after i, or len(p).
 func (s *scanner) stringEnd(p []byte, i int) int {
 	for i < len(p) {
-		if i+16 <= len(p) {
-			block := p[i : i+16 : i+16]
-			if low := specials(binary.LittleEndian.Uint64(block)); low != 0 {
-				i += bits.TrailingZeros64(low) >> 3
-			} else if high := specials(binary.LittleEndian.Uint64(block[8:])); high != 0 {
-				i += 8 + bits.TrailingZeros64(high)>>3
-			} else {
-				i += 16
+		if i+2*wordSize <= len(p) {
+			block := p[i : i+2*wordSize : i+2*wordSize]
+			if low := specials(block); low != 0 {
+				i += firstOf(low)
+			} else if high := specials(block[wordSize:]); high != 0 {
+				i += wordSize + firstOf(high)
+			} else { // Most strings are shorter than it takes for the call to pay.
+				i += 2 * wordSize
+				i += skipPlain(p[i:])
 				continue
 			}
 		}
