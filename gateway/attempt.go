@@ -42,8 +42,8 @@ type attempt struct {
 	// replaceable is true if another attempt could follow, and answered once the target knows its latency.
 	hedge, replaceable, answered bool
 	firstTokenTimeout            time.Duration
-	ctx                          context.Context
-	// cancel is set only where a timer or a hedge may need it.
+	tether                       *upstream.Tether
+	// cancel is set if the tether is the attempt's own, and not the connection's.
 	cancel context.CancelCauseFunc
 
 	reply     upstream.Reply
@@ -82,12 +82,20 @@ func (x *exchange) newAttempt(target *route.Target) *attempt {
 	a.edits.AskUsage = optionalUsage && x.fields.Stream && !x.fields.WantsUsage && a.upstream.Config.RequestUsage
 	a.header = scraps.Get()
 	a.header.B = x.appendUpstreamHeaders(a.header.B, a)
-	a.ctx = x.client.present
-	if timing := x.route.Config; x.fields.Stream && timing.FirstTokenTimeout+timing.HedgeAfter > 0 {
-		a.ctx, a.cancel = context.WithCancelCause(a.ctx)
-		a.firstTokenTimeout = timing.FirstTokenTimeout
+	if x.fields.Stream {
+		a.firstTokenTimeout = x.route.Config.FirstTokenTimeout
 	}
+	a.tether, a.cancel = x.tetherFor(a)
 	return a
+}
+
+// tetherFor lends the connection's tether, unless an earlier attempt may still have it, or a timer or a hedge may end this one.
+func (x *exchange) tetherFor(a *attempt) (*upstream.Tether, context.CancelCauseFunc) {
+	if a == x.attempts[0] && a.firstTokenTimeout == 0 && !x.mayHedge() {
+		return x.client.tether, nil
+	}
+	ctx, cancel := context.WithCancelCause(x.client.present)
+	return upstream.NewTether(ctx), cancel
 }
 
 // readHeaders sends the request and reads the reply's headers, with whatever came along.
@@ -122,7 +130,7 @@ func (a *attempt) send() error {
 	defer func() { scraps.Put(a.header); a.header = nil }()
 	request := upstream.Request{Method: x.record.Method, Path: x.upstreamPath(), Query: x.request.URI().QueryString(), Header: a.header.B}
 	request.Body = x.fields.AppendEdited(make([][]byte, 0, 6), x.body.B, a.edits)
-	return a.upstream.Do(a.ctx, &request, &a.reply)
+	return a.upstream.Do(a.tether, &request, &a.reply)
 }
 
 func (a *attempt) isEventStream() bool {

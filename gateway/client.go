@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hopwatch/hopwatch/internal/socket"
+	"github.com/hopwatch/hopwatch/internal/upstream"
 )
 
 const (
@@ -35,6 +36,7 @@ type client struct {
 	// present ends when the caller leaves or the gateway stops.
 	present context.Context
 	leave   context.CancelCauseFunc
+	tether  *upstream.Tether
 
 	// handshake is the length of the TLS handshake, until a request has accounted for it.
 	handshake time.Duration
@@ -61,7 +63,7 @@ func newClient(running context.Context, tcp *net.TCPConn) (*client, error) {
 		return nil, err
 	}
 	sock.WriteTimeout = stallTimeout
-	c.Conn, c.socket = sock, sock
+	c.Conn, c.socket, c.tether = sock, sock, upstream.NewTether(c.present)
 	return c, nil
 }
 

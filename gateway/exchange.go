@@ -113,9 +113,11 @@ func (x *exchange) run() error {
 	if x.direct {
 		return x.relayDirectly()
 	}
+	x.client.socket.TakeTurns()
 	if err := x.inspect(); err != nil {
 		return err
 	}
+	x.client.socket.TakeTurns()
 	if err := x.findRoute(); err != nil {
 		return err
 	}

@@ -14,17 +14,20 @@ type race struct {
 	running  int
 }
 
+func (x *exchange) mayHedge() bool {
+	return x.route.Config.HedgeAfter > 0 && x.fields.Stream && x.plan.HasMore()
+}
+
 // openWithHedge opens first and, if that is slow, another attempt beside it. It
 // returns the one that gave output, or else the last to fail. None is still being opened.
 func (x *exchange) openWithHedge(first *attempt) (last *attempt) {
-	delay := x.route.Config.HedgeAfter
-	if delay == 0 || !x.fields.Stream || !x.plan.HasMore() {
+	if !x.mayHedge() {
 		first.open()
 		return first
 	}
 	r := race{exchange: x, opened: make(chan *attempt, 2)}
 	r.start(first)
-	timer := time.NewTimer(delay)
+	timer := time.NewTimer(x.route.Config.HedgeAfter)
 	defer timer.Stop()
 	for r.running > 0 {
 		select {

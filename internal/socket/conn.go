@@ -69,7 +69,6 @@ func (c *Conn) Read(p []byte) (int, error) {
 	c.into, c.received, c.err = p, 0, nil
 	err := c.raw.Read(c.tryRead)
 	c.into = nil
-	c.takeTurns()
 	switch {
 	case err != nil:
 		return 0, err
@@ -113,11 +112,10 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 // WritePieces sends the pieces in order without joining them. It consumes the slice.
 func (c *Conn) WritePieces(pieces [][]byte) error {
-	c.takeTurns()
+	c.TakeTurns()
 	c.unsent, c.err = pieces, nil
 	err := c.raw.Write(c.tryWrite)
 	c.unsent = nil
-	c.takeTurns()
 	if !c.blockedSince.IsZero() {
 		c.blocked += time.Since(c.blockedSince)
 		c.blockedSince = time.Time{}
@@ -170,10 +168,10 @@ func (c *Conn) noteBlocked() {
 	}
 }
 
-// takeTurns yields at each system call while the core is behind with its reads.
-// Waiting requests then go through each stage together, with its code in the
-// processor's caches, and replies are there by the time that they are read.
-func (c *Conn) takeTurns() {
+// TakeTurns yields while the core is behind with its reads. Waiting requests
+// then go through the next stage together, with its code in the processor's
+// caches. Every write begins so, since writes in a burst wake their peers less often.
+func (c *Conn) TakeTurns() {
 	if c.behind {
 		runtime.Gosched()
 	}

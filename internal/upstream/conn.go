@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/bytebufferpool"
@@ -31,8 +32,7 @@ type conn struct {
 	socket  *socket.Conn
 	stream  net.Conn
 	retires time.Time
-	// close is bound once, as every call hands it to its context.
-	close func()
+	closed  atomic.Bool
 
 	// reader is narrow, or a wide reader that has taken over from it.
 	reader   *bufio.Reader
@@ -48,13 +48,16 @@ type conn struct {
 func newConn(p *pool, sock *socket.Conn, stream net.Conn, retires time.Time) *conn {
 	c := &conn{pool: p, socket: sock, stream: stream, retires: retires}
 	p.opened.Add(1)
-	c.close = sync.OnceFunc(func() {
-		_ = sock.Close() // Not the TLS stream, whose goodbye can block.
-		p.opened.Add(-1)
-	})
 	c.narrow = bufio.NewReaderSize(c, narrowBuffer)
 	c.reader = c.narrow
 	return c
+}
+
+func (c *conn) close() {
+	if !c.closed.Swap(true) {
+		_ = c.socket.Close() // Not the TLS stream, whose goodbye can block.
+		c.pool.opened.Add(-1)
+	}
 }
 
 func (c *conn) usable(now time.Time) bool {

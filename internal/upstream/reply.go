@@ -45,10 +45,9 @@ type Reply struct {
 	Arrived   time.Time
 	RoundTrip time.Duration
 
-	ctx     context.Context
+	tether  *Tether
 	timeout time.Duration
 	conn    *conn
-	detach  func() bool
 	// spoiled is true if the connection cannot serve another call.
 	spoiled bool
 	// remaining counts the body's bytes still to come, or is one of the lengths above.
@@ -61,14 +60,15 @@ type Reply struct {
 
 func (r *Reply) attach(c *conn) {
 	c.received, c.wakeAt = 0, time.Time{}
-	r.conn, r.detach = c, context.AfterFunc(r.ctx, c.close)
+	r.conn = c
+	r.tether.tie(c)
 }
 
 // looksStale reports whether the server had already given up on the connection.
 // Some say so with a 408 as they close it.
 func (r *Reply) looksStale() bool {
 	gaveUp := r.conn.received == 0 || (r.Status == http.StatusRequestTimeout && r.spoiled)
-	return gaveUp && r.ctx.Err() == nil && time.Since(r.Started) < r.timeout &&
+	return gaveUp && r.tether.ctx.Err() == nil && time.Since(r.Started) < r.timeout &&
 		time.Since(r.Sent) < staleWindow+r.conn.socket.RoundTrip()
 }
 
@@ -200,8 +200,8 @@ func (r *Reply) unframe(arrived []byte) (body []byte, used int, err error) {
 func (r *Reply) explain(err error) error {
 	r.spoiled = true
 	switch {
-	case r.ctx.Err() != nil:
-		return context.Cause(r.ctx)
+	case r.tether.ctx.Err() != nil:
+		return context.Cause(r.tether.ctx)
 	case isTimeout(err):
 		return ErrTimeout
 	case errors.Is(err, io.EOF):
@@ -232,7 +232,7 @@ func (r *Reply) Close() {
 		r.decoder.close()
 	}
 	c.shrink()
-	if r.detach() && r.ended && !r.spoiled && c.reader == c.narrow && c.narrow.Buffered() == 0 {
+	if r.tether.untie() && r.ended && !r.spoiled && c.reader == c.narrow && c.narrow.Buffered() == 0 {
 		c.pool.put(c)
 	} else {
 		c.close()

@@ -88,9 +88,10 @@ type Request struct {
 
 // Do sends req and reads the reply's headers into reply, whose times are set
 // even on failure. The caller closes reply in either case. Until then,
-// cancelling ctx closes the connection.
-func (u *Upstream) Do(ctx context.Context, req *Request, reply *Reply) error {
-	*reply = Reply{ctx: ctx, timeout: u.Config.ReadTimeout, Started: time.Now()}
+// the tether is in use, and the end of its context closes the connection.
+func (u *Upstream) Do(tether *Tether, req *Request, reply *Reply) error {
+	ctx := tether.ctx
+	*reply = Reply{tether: tether, timeout: u.Config.ReadTimeout, Started: time.Now()}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -101,7 +102,7 @@ func (u *Upstream) Do(ctx context.Context, req *Request, reply *Reply) error {
 			return err
 		}
 		reply.Close()
-		*reply = Reply{ctx: ctx, timeout: reply.timeout, Started: reply.Started}
+		*reply = Reply{tether: tether, timeout: reply.timeout, Started: reply.Started}
 	}
 	c, err := u.pool.open(ctx)
 	if err != nil {
@@ -132,9 +133,11 @@ func (u *Upstream) call(c *conn, req *Request, reply *Reply) error {
 
 // Probe asks for the server's models, with its key, and returns the status.
 func (u *Upstream) Probe(ctx context.Context) (status int, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	var reply Reply
 	defer reply.Close()
-	if err := u.Do(ctx, &Request{Method: "GET", Path: "models"}, &reply); err != nil {
+	if err := u.Do(NewTether(ctx), &Request{Method: "GET", Path: "models"}, &reply); err != nil {
 		return 0, err
 	}
 	return reply.Status, nil
