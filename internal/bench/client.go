@@ -23,14 +23,24 @@ type endpoint struct {
 	client     *http.Client
 }
 
-// newEndpoint takes a base URL as an SDK would. With no path, it adds /v1.
-func newEndpoint(base, key, model string, cold bool) (*endpoint, error) {
-	address, err := url.Parse(strings.TrimSpace(base))
+const wantBaseURL = "must be a base URL, such as http://127.0.0.1:4100/v1"
+
+// parseBaseURL takes a base URL as an SDK would. With no path, it adds /v1.
+func parseBaseURL(text string) (*url.URL, error) {
+	address, err := url.Parse(strings.TrimSpace(text))
 	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
-		return nil, errors.New("must be a base URL, such as http://127.0.0.1:4100/v1")
+		return nil, errors.New(wantBaseURL)
 	}
 	path := strings.TrimSuffix(strings.TrimSuffix(address.Path, "/"), "/chat/completions")
 	address.Path, address.RawPath = cmp.Or(path, "/v1"), ""
+	return address, nil
+}
+
+func newEndpoint(base, key, model string, cold bool) (*endpoint, error) {
+	address, err := parseBaseURL(base)
+	if err != nil {
+		return nil, err
+	}
 	transport := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DisableKeepAlives: cold, DisableCompression: true, MaxIdleConnsPerHost: maxInFlight,
 	}
@@ -151,7 +161,7 @@ func (s *sample) readTimingComment(events []byte) {
 			continue
 		}
 		s.phases = map[string]float64{}
-		for _, name := range PhaseNames {
+		for _, name := range phaseNames {
 			if figure := account.Phases[name].MS; figure != nil {
 				s.phases[name] = *figure
 			}
@@ -159,8 +169,8 @@ func (s *sample) readTimingComment(events []byte) {
 	}
 }
 
-// PhaseNames are the phases of a stream, in order.
-var PhaseNames = []string{
+// phaseNames are the phases of a stream, in order.
+var phaseNames = []string{
 	"client_to_gateway", "gateway_overhead", "gateway_wait", "failed_attempts",
 	"upstream_connect", "upstream_network", "upstream_queue", "first_token", "decode",
 }

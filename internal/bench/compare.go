@@ -107,10 +107,10 @@ func (m metric) change(before, after *reading) Change {
 		c.Percent = new(exact(100 * (after.value - before.value) / before.value))
 	}
 	if before.interval != nil && after.interval != nil {
-		e := after.estimate().Less(before.estimate())
+		e := after.estimate().minus(before.estimate())
 		c.Interval, c.WithinNoise = &[2]float64{rounded(e.Low), rounded(e.High)}, e.Low <= 0 && e.High >= 0
 	}
-	c.TooFewSamples = m.percentile != 0 && min(before.samples, after.samples) < m.percentile.Needs()
+	c.TooFewSamples = m.percentile != 0 && min(before.samples, after.samples) < m.percentile.needs()
 	return c
 }
 

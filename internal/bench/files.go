@@ -21,8 +21,8 @@ import (
 
 const (
 	maxFileSize = 256 << 20
-	// MaxTokens bounds a prompt's length, and an answer's.
-	MaxTokens = 4 << 20
+	// maxTokens bounds a prompt's length, and an answer's.
+	maxTokens = 4 << 20
 )
 
 // readText returns a file as UTF-8, whichever byte order mark it was saved with.
@@ -101,8 +101,8 @@ func parsePrompt(line []byte) (p userPrompt, err error) {
 		return p, err
 	case (p.Prompt == "") == (len(p.Messages) == 0):
 		return p, errors.New(`needs either "prompt" or "messages"`)
-	case p.MaxTokens < 0 || p.MaxTokens > MaxTokens:
-		return p, fmt.Errorf("max_tokens must be between 1 and %d", MaxTokens)
+	case p.MaxTokens < 0 || p.MaxTokens > maxTokens:
+		return p, fmt.Errorf("max_tokens must be between 1 and %d", maxTokens)
 	case slices.ContainsFunc(p.Messages, func(m map[string]json.RawMessage) bool { return m["role"] == nil }):
 		return p, errors.New(`each message needs a "role"`)
 	}
@@ -123,10 +123,10 @@ func parseTraceEntry(line []byte) (e traceEntry, err error) {
 		return e, err
 	case e.Millis == nil || *e.Millis < 0 || *e.Millis > 1e13:
 		return e, errors.New("needs a timestamp, in milliseconds")
-	case e.Input < 1 || e.Input > MaxTokens:
-		return e, fmt.Errorf("needs an input_length from 1 to %d", MaxTokens)
-	case e.Output == nil || *e.Output < 0 || *e.Output > MaxTokens:
-		return e, fmt.Errorf("needs an output_length from 0 to %d", MaxTokens)
+	case e.Input < 1 || e.Input > maxTokens:
+		return e, fmt.Errorf("needs an input_length from 1 to %d", maxTokens)
+	case e.Output == nil || *e.Output < 0 || *e.Output > maxTokens:
+		return e, fmt.Errorf("needs an output_length from 0 to %d", maxTokens)
 	}
 	return e, nil
 }

@@ -80,7 +80,7 @@ func (g Gate) judge(c Change) Verdict {
 		v.Reason += ", with no interval to tell it from noise"
 	}
 	if c.TooFewSamples {
-		v.Reason += fmt.Sprintf("; too few samples: p%d needs %d", g.metric.percentile, g.metric.percentile.Needs())
+		v.Reason += fmt.Sprintf("; too few samples: p%d needs %d", g.metric.percentile, g.metric.percentile.needs())
 	}
 	return v
 }

@@ -115,7 +115,7 @@ func htmlCells(d *Distribution) (cells []htmlCell) {
 	}
 	for _, p := range Percentiles {
 		e := d.At(p)
-		cells = append(cells, htmlCell{fmt.Sprintf(layout, e.Value), fmt.Sprintf(layout, e.Low), fmt.Sprintf(layout, e.High), d.Samples < p.Needs()})
+		cells = append(cells, htmlCell{fmt.Sprintf(layout, e.Value), fmt.Sprintf(layout, e.Low), fmt.Sprintf(layout, e.High), d.Samples < p.needs()})
 	}
 	return cells
 }

@@ -139,7 +139,7 @@ func phaseBreakdown(l Level) template.HTML {
 			requests = max(requests, d.Samples)
 		}
 	}
-	for _, name := range PhaseNames {
+	for _, name := range phaseNames {
 		if d := l.Phases[name]; d != nil && name != "decode" {
 			b.Parts = append(b.Parts, chart.Part{Name: name, Value: d.Mean * float64(d.Samples) / float64(requests)})
 		}

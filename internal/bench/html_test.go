@@ -16,7 +16,7 @@ func rampFrom(least float64, count int) *Distribution {
 
 func sweepToReport(concurrency ...int) *Result {
 	r := &Result{Started: time.Date(2026, 1, 5, 9, 30, 0, 0, time.UTC), Conditions: Conditions{
-		URL: "http://127.0.0.1:4100/v1", Model: "qwen3-32b", Load: ClosedLoop, Concurrency: concurrency,
+		URL: "http://127.0.0.1:4100/v1", Model: "qwen3-32b", Load: closedLoop, Concurrency: concurrency,
 		InputTokens: []int{512}, OutputTokens: 128, Connections: "warm", TTFTTarget: 500,
 	}}
 	for _, callers := range concurrency {

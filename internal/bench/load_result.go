@@ -56,8 +56,8 @@ func loadResult(path string) (*savedResult, error) {
 	}
 	var result savedResult
 	err = json.Unmarshal(text, &result)
-	if result.Format > Format { // A field of another type does not stop the rest from being read.
-		return nil, fmt.Errorf("%s has format %d, and this hopwatch reads format %d; use a newer hopwatch", path, result.Format, Format)
+	if result.Format > resultFormat { // A field of another type does not stop the rest from being read.
+		return nil, fmt.Errorf("%s has format %d, and this hopwatch reads format %d; use a newer hopwatch", path, result.Format, resultFormat)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)

@@ -4,8 +4,8 @@ package bench
 
 import "time"
 
-// Format is the version of the result file.
-const Format = 1
+// resultFormat is the version of the result file.
+const resultFormat = 1
 
 // Result is one run, as it is saved. It holds no key, prompt or reply.
 type Result struct {
@@ -26,9 +26,9 @@ type Load string
 
 // The kinds of load.
 const (
-	ClosedLoop Load = "concurrency" // each caller sends its next request when its last has ended
-	OpenLoop   Load = "rate"        // Poisson arrivals, whatever the replies do
-	Replay     Load = "trace"
+	closedLoop Load = "concurrency" // each caller sends its next request when its last has ended
+	openLoop   Load = "rate"        // Poisson arrivals, whatever the replies do
+	replay     Load = "trace"
 )
 
 // Conditions is what a result depends on, besides the endpoint itself.

@@ -18,7 +18,7 @@ const (
 // Run measures each level in turn, and calls progress after each request. If ctx
 // ends, it returns what it has; requests that were cut short are left out.
 func (p *Plan) Run(ctx context.Context, progress func()) *Result {
-	result := &Result{Format: Format, Started: time.Now().UTC().Truncate(time.Second), Conditions: p.conditions, Levels: []Level{}}
+	result := &Result{Format: resultFormat, Started: time.Now().UTC().Truncate(time.Second), Conditions: p.conditions, Levels: []Level{}}
 	for _, s := range p.steps {
 		warmup := &levelRun{plan: p, step: s, progress: progress}
 		warmup.closedLoop(ctx, max(s.concurrency, min(s.warmup, openLoopWarmup)), -s.warmup, 0)

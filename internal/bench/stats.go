@@ -3,13 +3,14 @@ package bench
 import (
 	"math"
 	"slices"
+	"time"
 )
 
 // z95 is how many standard deviations hold 95% of a normal distribution.
 const z95 = 1.96
 
 // Distribution sums up samples. Each interval holds the true percentile with 95%
-// confidence if there were enough samples: see [Percentile.Needs].
+// confidence if there were enough samples: 6 for p50, 72 for p95 and 368 for p99.
 type Distribution struct {
 	Samples int     `json:"samples"`
 	Mean    float64 `json:"mean"`
@@ -28,8 +29,8 @@ type Percentile int
 // Percentiles are those that a Distribution has.
 var Percentiles = []Percentile{50, 95, 99}
 
-// Needs returns how many samples it takes for the largest to bound the percentile with 95% confidence.
-func (p Percentile) Needs() int { return int(math.Ceil(math.Log(0.025) / math.Log(float64(p)/100))) }
+// needs returns how many samples it takes for the largest to bound the percentile with 95% confidence.
+func (p Percentile) needs() int { return int(math.Ceil(math.Log(0.025) / math.Log(float64(p)/100))) }
 
 // Estimate is a figure and its 95% confidence interval.
 type Estimate struct{ Value, Low, High float64 }
@@ -55,8 +56,8 @@ func (d *Distribution) fields(p Percentile) (*float64, *[2]float64) {
 	return &d.P99, &d.P99Interval
 }
 
-// Less returns e minus other, with an interval recovered from theirs. They must be independent.
-func (e Estimate) Less(other Estimate) Estimate {
+// minus returns e less other, with an interval recovered from theirs. They must be independent.
+func (e Estimate) minus(other Estimate) Estimate {
 	difference := e.Value - other.Value
 	return Estimate{
 		Value: difference,
@@ -88,7 +89,7 @@ func (d *Distribution) excess(baseline *Distribution) *Distribution {
 	}
 	added := &Distribution{Samples: min(d.Samples, baseline.Samples), Mean: rounded(d.Mean - baseline.Mean)}
 	for _, p := range Percentiles {
-		added.set(p, d.At(p).Less(baseline.At(p)))
+		added.set(p, d.At(p).minus(baseline.At(p)))
 	}
 	return added
 }
@@ -101,3 +102,5 @@ func mean(samples []float64) (m float64) {
 }
 
 func rounded(figure float64) float64 { return math.Round(figure*1000) / 1000 }
+
+func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

@@ -8,12 +8,8 @@ import (
 	"strings"
 )
 
-const (
-	// tolerableLag is how late, in ms at p99, the generator may be before its figures are in doubt.
-	tolerableLag = 10
-	// queueingRise is how many times the lightest level's median TTFT counts as queueing.
-	queueingRise = 1.5
-)
+// tolerableLag is how late, in ms at p99, the generator may be before its figures are in doubt.
+const tolerableLag = 10
 
 func (r *levelRun) level() Level {
 	l := Level{Concurrency: r.concurrency, Rate: r.rate, InputTokens: r.inputTokens, Warmup: r.warmup, Seconds: rounded(r.elapsed.Seconds())}
@@ -69,7 +65,7 @@ func (r *levelRun) figures(samples []sample) Figures {
 // phasesOf gives each phase's distribution over the requests that had it.
 func phasesOf(samples []sample) map[string]*Distribution {
 	phases := map[string]*Distribution{}
-	for _, name := range PhaseNames {
+	for _, name := range phaseNames {
 		var figures []float64
 		for _, s := range samples {
 			if figure, had := s.phases[name]; had && s.failure == "" {
@@ -92,8 +88,8 @@ func (r *levelRun) warnings(f Figures, samples []sample) (warnings []string) {
 	succeeded := f.Requests - f.Errors
 	var doubtful []string
 	for _, p := range Percentiles {
-		if succeeded < p.Needs() {
-			doubtful = append(doubtful, fmt.Sprintf("p%d (needs %d)", p, p.Needs()))
+		if succeeded < p.needs() {
+			doubtful = append(doubtful, fmt.Sprintf("p%d (needs %d)", p, p.needs()))
 		}
 	}
 	warn(doubtful != nil && succeeded > 0, "%d samples are too few for %s; raise --requests", succeeded, strings.Join(doubtful, ", "))
@@ -123,39 +119,4 @@ func failuresIn(side string, samples []sample) (lines []string) {
 		lines = append(lines, line)
 	}
 	return lines
-}
-
-func (l Level) load() float64 { return max(float64(l.Concurrency), l.Rate) }
-
-// findTrends reads the sweeps: sizes at the lightest load, and loads at the smallest size.
-func (r *Result) findTrends() {
-	levels := slices.DeleteFunc(slices.Clone(r.Levels), func(l Level) bool { return l.TTFT == nil })
-	if len(levels) < 2 {
-		return
-	}
-	slices.SortStableFunc(levels, func(a, b Level) int { return cmp.Or(cmp.Compare(a.load(), b.load()), a.InputTokens-b.InputTokens) })
-	lightest := levels[0]
-	var sizes, waits []float64
-	for _, l := range levels {
-		if l.load() == lightest.load() {
-			sizes, waits = append(sizes, cmp.Or(l.MeanInput, float64(l.InputTokens))-l.MeanCached), append(waits, l.TTFT.P50)
-		}
-		risen := l.TTFT.P50 > queueingRise*lightest.TTFT.P50 && l.TTFT.At(50).Less(lightest.TTFT.At(50)).Low > 0
-		if l.InputTokens == lightest.InputTokens && risen {
-			r.QueueingStartsAt = cmp.Or(r.QueueingStartsAt, l.load())
-		}
-	}
-	if slices.Max(sizes) > slices.Min(sizes) && len(r.Conditions.InputTokens) > 1 {
-		r.PrefillPer1000 = new(rounded(1000 * slope(sizes, waits)))
-	}
-}
-
-// slope is that of the least-squares line.
-func slope(xs, ys []float64) float64 {
-	meanX, meanY := mean(xs), mean(ys)
-	var covariance, variance float64
-	for i, x := range xs {
-		covariance, variance = covariance+(x-meanX)*(ys[i]-meanY), variance+(x-meanX)*(x-meanX)
-	}
-	return covariance / variance
 }

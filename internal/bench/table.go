@@ -32,8 +32,8 @@ func (c Conditions) Lines() (lines [][2]string) {
 	if c.BaselineURL != "" {
 		lines = append(lines, [2]string{"Baseline", c.BaselineURL + ", " + c.BaselineModel})
 	}
-	add(c.Load == ClosedLoop, "Load", "closed loop, concurrency %s", listed(c.Concurrency))
-	add(c.Load == OpenLoop, "Load", "open loop, Poisson, %s a second", listed(c.Rates))
+	add(c.Load == closedLoop, "Load", "closed loop, concurrency %s", listed(c.Concurrency))
+	add(c.Load == openLoop, "Load", "open loop, Poisson, %s a second", listed(c.Rates))
 	if c.Trace != nil {
 		add(true, "Load", "trace %s at %g× speed", c.Trace.Name, c.Speed)
 	}
@@ -106,7 +106,7 @@ func (l Level) writeFigures(text *strings.Builder) {
 	if len(l.Phases) > 0 {
 		text.WriteString("The gateway's account, ms\t\t\t\n")
 	}
-	for _, name := range PhaseNames {
+	for _, name := range phaseNames {
 		writeRow(text, "  "+name, l.Phases[name])
 	}
 	fmt.Fprintf(text, "Throughput: %.1f requests and %.0f output tokens a second", l.RequestsPerSecond, l.OutputPerSecond)
@@ -130,7 +130,7 @@ func writeRow(text *strings.Builder, label string, d *Distribution) {
 	}
 	for _, p := range Percentiles {
 		e := d.At(p)
-		if fmt.Fprintf(text, "\t%.*f ", decimals, e.Value); d.Samples < p.Needs() {
+		if fmt.Fprintf(text, "\t%.*f ", decimals, e.Value); d.Samples < p.needs() {
 			text.WriteString("[too few]")
 		} else {
 			fmt.Fprintf(text, "[%.*f, %.*f]", decimals, e.Low, decimals, e.High)
