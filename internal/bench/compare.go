@@ -108,7 +108,7 @@ func (m metric) change(before, after *reading) Change {
 	}
 	if before.interval != nil && after.interval != nil {
 		e := after.estimate().minus(before.estimate())
-		c.Interval, c.WithinNoise = &[2]float64{rounded(e.Low), rounded(e.High)}, e.Low <= 0 && e.High >= 0
+		c.Interval, c.WithinNoise = &[2]float64{rounded(e.Low), rounded(e.High)}, e.withinNoise()
 	}
 	c.TooFewSamples = m.percentile != 0 && min(before.samples, after.samples) < m.percentile.needs()
 	return c

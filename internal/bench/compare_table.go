@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 )
 
 // WriteTable writes the comparison for a terminal.
@@ -17,11 +16,7 @@ func (c *Comparison) WriteTable(out io.Writer) error {
 		fmt.Fprintf(&text, "Warning: %s\n", warning)
 	}
 	text.WriteString("Brackets hold the 95% confidence interval of the change.\n")
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	if _, err := io.WriteString(table, text.String()); err != nil {
-		return err
-	}
-	return table.Flush()
+	return writeAligned(out, text.String())
 }
 
 func (l *ComparedLevel) writeTable(text *strings.Builder) {

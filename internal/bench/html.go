@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"html/template"
 	"io"
-	"math"
 
 	"github.com/hopwatch/hopwatch/internal/chart"
 )
@@ -45,12 +44,7 @@ func (r htmlReport) Findings() (findings []string) {
 	if busiest.TTFT != nil {
 		say("The highest throughput was %.0f output tokens a second (%s), with a median TTFT of %s.", busiest.OutputPerSecond, busiest.Name(), chart.Milliseconds.Format(busiest.TTFT.P50))
 	}
-	if r.QueueingStartsAt > 0 {
-		say("Queueing starts at %s %g: median TTFT is over %g times the lightest level's.", r.Conditions.Load, r.QueueingStartsAt, queueingRise)
-	}
-	if r.PrefillPer1000 != nil {
-		say("Prefill takes about %.1f ms for each 1,000 uncached input tokens.", *r.PrefillPer1000)
-	}
+	findings = append(findings, r.trends()...)
 	for _, l := range r.Levels {
 		if l.AddedTTFT != nil {
 			e := l.AddedTTFT.At(50)
@@ -61,7 +55,7 @@ func (r htmlReport) Findings() (findings []string) {
 }
 
 func noiseRemark(difference Estimate) string {
-	if difference.Low <= 0 && difference.High >= 0 {
+	if difference.withinNoise() {
 		return ": within the noise"
 	}
 	return ""
@@ -69,7 +63,7 @@ func noiseRemark(difference Estimate) string {
 
 func (r htmlReport) Warnings() (warnings []string) {
 	if r.Interrupted {
-		warnings = append(warnings, "The run was interrupted: these are the requests that had ended.")
+		warnings = append(warnings, interruptedNote)
 	}
 	for _, l := range r.Levels {
 		for _, warning := range l.Warnings {
@@ -79,43 +73,6 @@ func (r htmlReport) Warnings() (warnings []string) {
 	return warnings
 }
 
-type htmlRow struct {
-	Label string
-	Cells []htmlCell
-}
-
-type htmlCell struct {
-	Value, Low, High string
-	// Doubtful is true if there were too few samples for the percentile.
-	Doubtful bool
-}
-
-func htmlRows(l Level) (rows []htmlRow) {
-	add := func(label string, d *Distribution) {
-		if d != nil {
-			rows = append(rows, htmlRow{label, htmlCells(d)})
-		}
-	}
-	add("TTFT, ms", l.TTFT)
-	add("TPOT, ms", l.TPOT)
-	add("Total, ms", l.Total)
-	add("Tokens a second", l.TokenRate)
-	if l.Baseline != nil {
-		add("Baseline TTFT, ms", l.Baseline.TTFT)
-	}
-	add("Added TTFT, ms", l.AddedTTFT)
-	add("Gateway overhead, ms", l.Phases[overheadPhase])
-	return rows
-}
-
-func htmlCells(d *Distribution) (cells []htmlCell) {
-	layout := "%.1f"
-	if math.Abs(d.P50) < 10 {
-		layout = "%.2f"
-	}
-	for _, p := range Percentiles {
-		e := d.At(p)
-		cells = append(cells, htmlCell{fmt.Sprintf(layout, e.Value), fmt.Sprintf(layout, e.Low), fmt.Sprintf(layout, e.High), d.Samples < p.needs()})
-	}
-	return cells
+func htmlRows(l Level) []row {
+	return appendRow(l.rows(), "Gateway overhead, ms", l.Phases[overheadPhase])
 }

@@ -55,6 +55,22 @@ func TestHTMLShowsASweepAsLines(t *testing.T) {
 	wantInReport(t, r, "By concurrency", `"c0 line"`, "Queueing starts at concurrency 64", "within the noise", "target 500 ms", "16 requests a second", "*<small>")
 }
 
+func TestTheTableAndTheReportSayTheSame(t *testing.T) {
+	r := sweepToReport(1, 64)
+	r.QueueingStartsAt, r.PrefillPer1000, r.Interrupted = 64, new(12.5), true
+	said := []string{"Queueing starts at concurrency 64", "Prefill takes about 12.5 ms", "was interrupted", "Added TTFT, ms", "4096 output tokens a second, beside the baseline"}
+	wantInReport(t, r, said...)
+	var table strings.Builder
+	if err := r.WriteTable(&table); err != nil {
+		t.Fatal(err)
+	}
+	for _, part := range append(said, "[too few]", "  upstream_queue") {
+		if !strings.Contains(table.String(), part) {
+			t.Errorf("the table lacks %q:\n%s", part, &table)
+		}
+	}
+}
+
 func TestHTMLShowsOneLevelAsBars(t *testing.T) {
 	if strings.Contains(wantInReport(t, sweepToReport(8), `"c2 bar"`), `"c0 line"`) {
 		t.Error("one level was drawn as a line")

@@ -66,6 +66,9 @@ func (e Estimate) minus(other Estimate) Estimate {
 	}
 }
 
+// withinNoise reports whether a difference could be zero.
+func (e Estimate) withinNoise() bool { return e.Low <= 0 && e.High >= 0 }
+
 // distributionOf sorts the samples. Its intervals are order statistics, which assume no shape.
 func distributionOf(samples []float64) *Distribution {
 	if len(samples) == 0 {

@@ -7,56 +7,6 @@ import (
 	"text/tabwriter"
 )
 
-// Name says which level this is.
-func (l Level) Name() string {
-	name := "trace"
-	if l.Concurrency > 0 {
-		name = fmt.Sprint("concurrency ", l.Concurrency)
-	} else if l.Rate > 0 {
-		name = fmt.Sprintf("rate %g/s", l.Rate)
-	}
-	if l.InputTokens > 0 {
-		name += fmt.Sprintf(", %d tokens", l.InputTokens)
-	}
-	return name
-}
-
-// Lines returns the conditions as labels and values.
-func (c Conditions) Lines() (lines [][2]string) {
-	add := func(applies bool, label, format string, args ...any) {
-		if applies {
-			lines = append(lines, [2]string{label, fmt.Sprintf(format, args...)})
-		}
-	}
-	lines = append(lines, [2]string{"Endpoint", c.URL}, [2]string{"Model", c.Model})
-	if c.BaselineURL != "" {
-		lines = append(lines, [2]string{"Baseline", c.BaselineURL + ", " + c.BaselineModel})
-	}
-	add(c.Load == closedLoop, "Load", "closed loop, concurrency %s", listed(c.Concurrency))
-	add(c.Load == openLoop, "Load", "open loop, Poisson, %s a second", listed(c.Rates))
-	if c.Trace != nil {
-		add(true, "Load", "trace %s at %g× speed", c.Trace.Name, c.Speed)
-	}
-	if c.Prompts != nil {
-		add(true, "Input", "prompts from %s", c.Prompts.Name)
-	}
-	add(c.InputTokens != nil && c.SharedPrefix == 0, "Input", "%s tokens, unique", listed(c.InputTokens))
-	add(c.SharedPrefix > 0, "Input", "%s tokens, the first %d shared", listed(c.InputTokens), c.SharedPrefix)
-	add(c.OutputTokens > 0, "Output", "up to %d tokens", c.OutputTokens)
-	if c.Extra != "" {
-		lines = append(lines, [2]string{"Extra", c.Extra})
-	}
-	add(true, "Connections", "%s", c.Connections)
-	add(c.TTFTTarget > 0, "TTFT target", "%g ms", c.TTFTTarget)
-	add(c.TPOTTarget > 0, "TPOT target", "%g ms", c.TPOTTarget)
-	add(true, "Seed", "%d", c.Seed)
-	return lines
-}
-
-func listed[N int | float64](values []N) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ", ")
-}
-
 // WriteTable writes the result for a terminal.
 func (r *Result) WriteTable(out io.Writer) error {
 	var text strings.Builder
@@ -67,17 +17,19 @@ func (r *Result) WriteTable(out io.Writer) error {
 		l.writeTable(&text)
 	}
 	text.WriteString("\nBrackets hold 95% confidence intervals.\n")
-	if r.PrefillPer1000 != nil {
-		fmt.Fprintf(&text, "Prefill takes about %.1f ms for each 1,000 uncached input tokens.\n", *r.PrefillPer1000)
-	}
-	if r.QueueingStartsAt > 0 {
-		fmt.Fprintf(&text, "Queueing starts at %s %g: median TTFT is over %g times the lightest level's.\n", r.Conditions.Load, r.QueueingStartsAt, queueingRise)
+	for _, sentence := range r.trends() {
+		text.WriteString(sentence + "\n")
 	}
 	if r.Interrupted {
-		text.WriteString("The run was interrupted: these are the requests that had ended.\n")
+		text.WriteString(interruptedNote + "\n")
 	}
+	return writeAligned(out, text.String())
+}
+
+// writeAligned lines up the columns that tabs divide.
+func writeAligned(out io.Writer, text string) error {
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	if _, err := io.WriteString(table, text.String()); err != nil {
+	if _, err := io.WriteString(table, text); err != nil {
 		return err
 	}
 	return table.Flush()
@@ -95,46 +47,32 @@ func (l Level) writeTable(text *strings.Builder) {
 
 func (l Level) writeFigures(text *strings.Builder) {
 	text.WriteString("\tp50\tp95\tp99\n")
-	writeRow(text, "TTFT, ms", l.TTFT)
-	writeRow(text, "TPOT, ms", l.TPOT)
-	writeRow(text, "Total, ms", l.Total)
-	writeRow(text, "Tokens a second", l.TokenRate)
-	if l.Baseline != nil {
-		writeRow(text, "Baseline TTFT, ms", l.Baseline.TTFT)
-		writeRow(text, "Added TTFT, ms", l.AddedTTFT)
-	}
-	if len(l.Phases) > 0 {
-		text.WriteString("The gateway's account, ms\t\t\t\n")
-	}
+	writeRows(text, l.rows())
+	var phases []row
 	for _, name := range phaseNames {
-		writeRow(text, "  "+name, l.Phases[name])
+		phases = appendRow(phases, "  "+name, l.Phases[name])
 	}
-	fmt.Fprintf(text, "Throughput: %.1f requests and %.0f output tokens a second", l.RequestsPerSecond, l.OutputPerSecond)
-	if l.Baseline != nil {
-		text.WriteString(", beside the baseline's share")
+	if phases != nil {
+		text.WriteString("The gateway's account, ms\t\t\t\n")
+		writeRows(text, phases)
 	}
+	text.WriteString("Throughput: " + l.Throughput())
 	if l.Goodput != nil {
 		fmt.Fprintf(text, "; goodput %.1f requests a second", *l.Goodput)
 	}
-	fmt.Fprintf(text, "\nMean tokens: %.0f in (%.0f cached), %.0f out\n", l.MeanInput, l.MeanCached, l.MeanOutput)
+	fmt.Fprintf(text, "\nMean tokens: %s\n", l.MeanTokens())
 }
 
-func writeRow(text *strings.Builder, label string, d *Distribution) {
-	if d == nil {
-		return
-	}
-	text.WriteString(label)
-	decimals := 1
-	if d.P50 < 10 {
-		decimals = 2
-	}
-	for _, p := range Percentiles {
-		e := d.At(p)
-		if fmt.Fprintf(text, "\t%.*f ", decimals, e.Value); d.Samples < p.needs() {
-			text.WriteString("[too few]")
-		} else {
-			fmt.Fprintf(text, "[%.*f, %.*f]", decimals, e.Low, decimals, e.High)
+func writeRows(text *strings.Builder, rows []row) {
+	for _, r := range rows {
+		text.WriteString(r.Label)
+		for _, c := range r.Cells {
+			interval := c.Low + ", " + c.High
+			if c.Doubtful {
+				interval = "too few"
+			}
+			fmt.Fprintf(text, "\t%s [%s]", c.Value, interval)
 		}
+		text.WriteString("\n")
 	}
-	text.WriteString("\n")
 }
