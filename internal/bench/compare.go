@@ -59,13 +59,14 @@ func Compare(beforePath, afterPath string, gates []Gate) (*Comparison, error) {
 		c.Warnings = append(c.Warnings, "the runs had different targets, so goodput is left out")
 		compared = slices.DeleteFunc(slices.Clone(metrics), func(m metric) bool { return m.name == goodput })
 	}
-	if before.Interrupted || after.Interrupted {
-		c.Warnings = append(c.Warnings, "a run was interrupted, so its last level is short")
+	interrupted := before.Interrupted || after.Interrupted
+	if interrupted {
+		c.Warnings = append(c.Warnings, "a run was interrupted, so its last level may be short and later ones missing")
 	}
 	later := after.levelsByName()
 	for _, earlier := range before.Levels {
 		level := compareLevel(earlier, later[earlier.name()], compared)
-		level.judge(gates)
+		level.judge(gates, interrupted)
 		c.Levels = append(c.Levels, level)
 		c.Passed = c.Passed && !slices.ContainsFunc(level.Verdicts, func(v Verdict) bool { return !v.Passed })
 	}
@@ -132,7 +133,8 @@ func (c Change) errorRise() string {
 }
 
 // judge fails a gate that was met by shedding requests, unless a gate of its own bounds the error rate.
-func (l *ComparedLevel) judge(gates []Gate) {
+// An interrupted run passes none, because a gate must hold at the levels that it never finished too.
+func (l *ComparedLevel) judge(gates []Gate, interrupted bool) {
 	failures := l.change(errorRate)
 	rose := failures.Difference != nil && *failures.Difference > materialErrorRise
 	bounded := slices.ContainsFunc(gates, func(g Gate) bool { return g.metric.name == errorRate && g.atMost })
@@ -143,6 +145,9 @@ func (l *ComparedLevel) judge(gates []Gate) {
 			if !bounded && !failures.WithinNoise {
 				v.Passed, v.Reason = false, v.Reason+", which only a gate on error_rate can allow"
 			}
+		}
+		if interrupted && v.Passed {
+			v.Passed, v.Reason = false, v.Reason+", but a run was interrupted; run it to the end"
 		}
 		l.Verdicts = append(l.Verdicts, v)
 	}

@@ -54,6 +54,24 @@ func TestGatesJudgeTheChangeAndSayWhy(t *testing.T) {
 	}
 }
 
+func TestAnInterruptedRunPassesNoGate(t *testing.T) {
+	text := resultText("", levelText(8, 0, 100, 1))
+	whole, short := saved(t, text), saved(t, `{"interrupted":true,`+text[1:])
+	gate, err := ParseGate("ttft_p50<=+5%")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, paths := range [][2]string{{short, short}, {whole, short}, {short, whole}} {
+		c, err := Compare(paths[0], paths[1], []Gate{gate})
+		if err != nil || c.Passed || !strings.Contains(c.Levels[0].Verdicts[0].Reason, "interrupted") {
+			t.Errorf("got %+v, %v", c, err)
+		}
+	}
+	if c, err := Compare(short, short, nil); err != nil || !c.Passed || len(c.Warnings) != 1 {
+		t.Errorf("without gates, want only a warning; got %+v, %v", c, err)
+	}
+}
+
 func TestMalformedGatesAreRefused(t *testing.T) {
 	for _, text := range []string{"", "ttft_p50<=5", "ttft_p90<=5%", "ttft_p50<5%", "throughput>=5ms", "ttft_p50<=NaN%"} {
 		if _, err := ParseGate(text); err == nil {
