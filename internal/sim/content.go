@@ -2,7 +2,6 @@ package sim
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -26,40 +25,6 @@ func (c content) writeHeader(w http.ResponseWriter, status int) {
 func (c content) write(w http.ResponseWriter, status int) {
 	c.writeHeader(w, status)
 	_, _ = io.WriteString(w, c.data) // Nobody is left to tell.
-}
-
-// A refusal is an error answer.
-type refusal struct {
-	status        int
-	code, message string
-}
-
-func refuse(status int, code, format string, args ...any) *refusal {
-	return &refusal{status, code, fmt.Sprintf(format, args...)}
-}
-
-func invalid(format string, args ...any) *refusal {
-	return refuse(http.StatusBadRequest, "invalid_request", format, args...)
-}
-
-func (f *refusal) write(w http.ResponseWriter, r *http.Request) {
-	body := fmt.Sprintf(`{"error":{"message":%s,"type":%q,"param":null,"code":%q}}`, quote(f.message), f.kind(), f.code)
-	if strings.HasSuffix(r.URL.Path, "/messages") {
-		body = fmt.Sprintf(`{"type":"error","error":{"type":%q,"message":%s}}`, f.kind(), quote(f.message))
-	}
-	jsonContent(body).write(w, f.status)
-}
-
-func (f *refusal) kind() string {
-	switch {
-	case f.status == http.StatusUnauthorized:
-		return "authentication_error"
-	case f.status == http.StatusTooManyRequests:
-		return "rate_limit_error"
-	case f.status >= http.StatusInternalServerError:
-		return "api_error"
-	}
-	return "invalid_request_error"
 }
 
 // quote returns text as a JSON string.
