@@ -35,7 +35,7 @@ type Series struct {
 	Values []float64
 	// Low and High bound each value: a band on a line, and whiskers on grouped bars.
 	Low, High []float64
-	// Compares names an earlier series. This one takes its colour, and is dashed or pale. It is never stacked.
+	// Compares names an earlier line. This one takes its colour, and is dashed.
 	Compares string
 }
 
@@ -53,9 +53,6 @@ type Marker struct {
 
 // Lines draws each series as a line.
 func (c Chart) Lines() template.HTML { return c.draw(c.spans(), (*canvas).lines) }
-
-// Areas stacks the series, the first lowest. Negative values take no room.
-func (c Chart) Areas() template.HTML { return c.draw(c.stacks(), (*canvas).areas) }
 
 // Bars draws the series side by side.
 func (c Chart) Bars() template.HTML { return c.draw(c.spans(), (*canvas).groupedBars) }
@@ -78,7 +75,7 @@ func (c Chart) stacks() (extents []extent) {
 	for _, s := range c.Series {
 		e := extent{c.padded(nil), c.padded(nil)}
 		for i, value := range c.padded(s.Values) {
-			if known(value) && s.Compares == "" {
+			if known(value) {
 				e.low[i] = tops[i]
 				tops[i] += max(value, 0)
 				e.high[i] = tops[i]

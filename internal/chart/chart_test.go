@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-var drawings = map[string]func(Chart) template.HTML{"lines": Chart.Lines, "areas": Chart.Areas, "bars": Chart.Bars, "stacked": Chart.StackedBars}
+var drawings = map[string]func(Chart) template.HTML{"lines": Chart.Lines, "bars": Chart.Bars, "stacked": Chart.StackedBars}
 
 func wantIn(t *testing.T, page template.HTML, parts ...string) {
 	t.Helper()
@@ -42,13 +42,14 @@ func TestMissingValuesLeaveGaps(t *testing.T) {
 	wantIn(t, c.Lines(), "No data")
 }
 
-func TestStacksAddUpWithoutTheirComparison(t *testing.T) {
-	c := Chart{X: Categories("a", "b"), Series: []Series{
-		{Name: "upstream_queue", Values: []float64{2, 4}},
-		{Name: "before", Compares: "upstream_queue", Values: []float64{9, 9}},
-		{Name: "first_token", Values: []float64{3, 6}},
-	}}
-	wantIn(t, c.Areas(), `"p7 area" d="M250,500 750,0 750,600 250,800 Z"`, `"p6 line compared" d="M250,100 750,100 "`)
+func TestStacksAddUp(t *testing.T) {
+	c := Chart{X: Categories("a"), Series: []Series{{Name: "upstream_queue", Values: []float64{4}}, {Name: "first_token", Values: []float64{6}}}}
+	wantIn(t, c.StackedBars(), `"p6 bar" d="M420,1000 H580V600H420Z"`, `"p7 bar" d="M420,600 H580V0H420Z"`)
+}
+
+func TestAComparisonTakesTheColourOfItsLine(t *testing.T) {
+	c := Chart{X: Categories("a"), Series: []Series{{Name: "today", Values: []float64{4}}, {Name: "before", Compares: "today", Values: []float64{9}}}}
+	wantIn(t, c.Lines(), `"c0 line"`, `"c0 line compared"`)
 }
 
 func TestTheAxisHoldsLimitsAndNegativeIntervals(t *testing.T) {

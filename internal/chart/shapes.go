@@ -86,29 +86,13 @@ func (v *canvas) ribbon(e extent) string {
 	return outline.String()
 }
 
-func (v *canvas) areas() {
-	v.stacked(func(e extent) (string, string) { return "area", v.ribbon(e) })
-}
-
 func (v *canvas) stackedBars() {
-	v.stacked(func(e extent) (string, string) {
+	for n, e := range v.extents {
 		var bars strings.Builder
 		for i := range e.low {
 			bars.WriteString(v.box(float64(i), v.barWidth(1), e.low[i], e.high[i]))
 		}
-		return "bar", bars.String()
-	})
-}
-
-func (v *canvas) stacked(shape func(extent) (kind, outline string)) {
-	for i, e := range v.extents {
-		kind, outline := shape(e)
-		v.path(i, kind, outline)
-	}
-	for i, s := range v.Series {
-		if s.Compares != "" {
-			v.line(i)
-		}
+		v.path(n, "bar", bars.String())
 	}
 }
 
