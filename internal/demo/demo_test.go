@@ -23,11 +23,11 @@ func TestABusyAddressGivesWayToAFreePort(t *testing.T) {
 }
 
 func TestALineIsAlignedPlainText(t *testing.T) {
-	record := &tracing.Record{Model: "\x1b[2J\n模型 and more", Outcome: tracing.OK, Total: 1500 * time.Microsecond}
+	record := &tracing.Record{Model: "\x1b[2J\n模型 and more", Route: "chat", Outcome: tracing.OK, Total: 1500 * time.Microsecond}
 	record.Phases[tracing.UpstreamQueue].Source = tracing.Unknown
 	record.Phases[tracing.FirstToken] = tracing.Figure{Duration: record.Total, Source: tracing.Measured}
 	got := line(record)
-	want := []string{"?[2J???~", "-", "-", "-", "-", "?", "1.5", "-", "1.5", "queue", "unknown"}
+	want := []string{"chat", "-", "-", "-", "-", "?", "1.5", "-", "1.5", "queue", "unknown"}
 	if !slices.Equal(strings.Fields(got), want) {
 		t.Errorf("got %q", got)
 	}

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -44,12 +45,13 @@ func heading() string {
 	return "\n" + row("model", append(figures, "total"), "notes")
 }
 
+// line names the configured model, so that no caller's text reaches the terminal.
 func line(r *tracing.Record) string {
 	var figures []string
 	for _, column := range columns {
 		figures = append(figures, figure(r.Phases[column.phase]))
 	}
-	return row(printable(r.Model), append(figures, millis(r.Total)), notes(r))
+	return row(cmp.Or(r.Route, absent), append(figures, millis(r.Total)), notes(r))
 }
 
 func row(model string, figures []string, notes string) string {
@@ -64,7 +66,7 @@ func row(model string, figures []string, notes string) string {
 func notes(r *tracing.Record) string {
 	var notes []string
 	if r.Outcome != tracing.OK {
-		notes = append(notes, strings.TrimSpace(fmt.Sprintf("%d %s %s", r.Status, r.Outcome, ascii(r.ErrorCode))))
+		notes = append(notes, strings.TrimSpace(fmt.Sprintf("%d %s %s", r.Status, r.Outcome, r.ErrorCode)))
 	}
 	if queue := r.Phases[tracing.UpstreamQueue]; queue.Happened() {
 		notes = append(notes, "queue "+string(queue.Source))
@@ -94,24 +96,3 @@ func figure(f tracing.Figure) string {
 }
 
 func millis(d time.Duration) string { return fmt.Sprintf("%.1f", d.Seconds()*1000) }
-
-// printable fits a caller's model name into its column.
-func printable(model string) string {
-	switch model = ascii(model); {
-	case model == "":
-		return absent
-	case len(model) > modelWidth:
-		return model[:modelWidth-1] + "~"
-	}
-	return model
-}
-
-// ascii keeps a caller's text from moving the cursor or widening a column.
-func ascii(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r < ' ' || r > '~' {
-			return '?'
-		}
-		return r
-	}, text)
-}
