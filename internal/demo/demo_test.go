@@ -1,11 +1,17 @@
 package demo
 
 import (
+	"context"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/hopwatch/hopwatch/internal/findings"
 	"github.com/hopwatch/hopwatch/tracing"
@@ -46,6 +52,38 @@ func TestSimulatedRequestsAreSampledAndTheUsersAreNot(t *testing.T) {
 			t.Errorf("%s has %d lines, want %d", workload, got, want)
 		}
 	}
+}
+
+// arrivals notes how long after its start each request came, and answers none.
+type arrivals struct {
+	began time.Time
+	mu    sync.Mutex
+	after []time.Duration
+}
+
+func (a *arrivals) RoundTrip(*http.Request) (*http.Response, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.after = append(a.after, time.Since(a.began))
+	return nil, net.ErrClosed
+}
+
+func TestAnActorThatOutrunsItsLimitIsRefusedFromTheStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		batch := actors[slices.IndexFunc(actors, func(a actor) bool { return 60*a.troubled > float64(a.rpm) })]
+		sent := &arrivals{began: time.Now()}
+		ctx, cancel := context.WithTimeout(t.Context(), firstIncident+incidentLength)
+		defer cancel()
+		batch.play(ctx, &http.Client{Transport: sent}, "http://127.0.0.1", sent.began)
+		bucket := rate.NewLimiter(rate.Limit(batch.rpm)/60, batch.rpm)
+		refused := slices.IndexFunc(sent.after, func(d time.Duration) bool { return !bucket.AllowN(sent.began.Add(d), 1) })
+		if refused < 0 {
+			t.Fatal("no request was over the limit")
+		}
+		if late := sent.after[refused] - firstIncident; late < 0 || late > time.Second {
+			t.Errorf("the first refusal came %v into the incident", late)
+		}
+	})
 }
 
 func TestEachCycleTellsOfItsIncidentsAndFindingsOnce(t *testing.T) {

@@ -13,8 +13,9 @@ import (
 // An engine is a simulated upstream, and the model of the same name that it serves.
 type engine struct {
 	name, about string
-	slots       int
-	timing      sim.TimingStyle
+	// slots is zero for no limit.
+	slots  int
+	timing sim.TimingStyle
 	// price is per million input tokens. Cached ones cost a tenth of it, and output four times it.
 	price float64
 }
@@ -24,7 +25,7 @@ var engines = []engine{
 	{"chat", "has room, and reports its queue as vLLM does", 8, sim.TimingVLLM, 1},
 	{"small", "is like chat, with two slots", 2, sim.TimingVLLM, 0.5},
 	{"busy", "has one slot, and reports only its prefill as llama.cpp does", 1, sim.TimingLlamaCpp, 0.2},
-	{"hosted", "reports no timings, like most hosted APIs", 8, sim.TimingNone, 2.5},
+	{"hosted", "reports no timings, like most hosted APIs", 0, sim.TimingNone, 2.5},
 }
 
 func (e engine) options() sim.Options {

@@ -26,6 +26,9 @@ type actor struct {
 	words int
 	// calm and troubled are requests a second.
 	calm, troubled float64
+	// opening is how many requests the incident begins with, at once. Over rpm, it brings the first 429s
+	// into the same point of history as the bucket's stored allowance, which would otherwise count as calm.
+	opening int
 	// breaksCache puts the time before the instructions during the incident.
 	breaksCache bool
 }
@@ -41,7 +44,7 @@ var actors = []actor{
 	},
 	{
 		workload: "batch", team: "data", model: "hosted", rpm: 180, ttftTarget: 2 * time.Second,
-		incident: "starts a job far above its limit of 180 requests a minute", words: 200, calm: 2.5, troubled: 25,
+		incident: "starts a job far above its limit of 180 requests a minute", words: 200, calm: 2.5, troubled: 25, opening: 240,
 	},
 }
 
@@ -53,18 +56,30 @@ func inIncident(elapsed time.Duration) bool {
 func (a actor) play(ctx context.Context, client *http.Client, gateway string, began time.Time) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
-	instructions := strings.Repeat(a.workload+" ", a.words)
-	for turn := 0; ; turn++ {
-		rate, prompt := a.calm, fmt.Sprintf("%squestion %d", instructions, turn)
-		if inIncident(time.Since(began)) {
+	for turn, wasTroubled := 0, false; ; turn++ {
+		troubled := inIncident(time.Since(began))
+		count, rate := 1, a.calm
+		if troubled {
 			rate = a.troubled
-			if a.breaksCache {
-				prompt = time.Now().Format(time.RFC3339Nano) + " " + prompt
-			}
 		}
-		callers.Go(func() { post(ctx, client, gateway, a.workload, strings.NewReader(chatBody(a.model, prompt))) })
+		if troubled && !wasTroubled {
+			count = max(a.opening, 1)
+		}
+		wasTroubled = troubled
+		body := chatBody(a.model, a.prompt(turn, troubled))
+		for range count {
+			callers.Go(func() { post(ctx, client, gateway, a.workload, strings.NewReader(body)) })
+		}
 		if !pause(ctx, time.Duration(float64(time.Second)/rate)) {
 			return
 		}
 	}
+}
+
+func (a actor) prompt(turn int, troubled bool) string {
+	prompt := fmt.Sprintf("%squestion %d", strings.Repeat(a.workload+" ", a.words), turn)
+	if troubled && a.breaksCache {
+		return time.Now().Format(time.RFC3339Nano) + " " + prompt
+	}
+	return prompt
 }
