@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -136,30 +134,4 @@ func TestSIGTERMLetsAShortStreamFinish(t *testing.T) {
 	events.wantLockstep(t, s)
 	wantEqual(t, "exit code", g.Wait(t), 0)
 	wantEqual(t, "outcome", g.AwaitRecords(t, 1)[0].Outcome, "ok")
-}
-
-// curlCommand matches a shell command, with any continuation lines.
-var curlCommand = regexp.MustCompile(`(?m)^\s*curl (?:.*\\\n)*.*\n`)
-
-func TestDemoShowsPhasesAndAWorkingCurlAndLeavesNoFile(t *testing.T) {
-	t.Parallel()
-	testenv.Program(t, "curl")
-	cmd := testenv.Hopwatch(t, "demo", "--listen", testenv.FreeAddr(t), "--admin-listen", testenv.FreeAddr(t))
-	cmd.Dir = t.TempDir()
-	cmd.Env = append(cmd.Env, "HOME="+cmd.Dir, "TMPDIR="+cmd.Dir)
-	demo := testenv.StartHopwatch(t, cmd)
-	demo.Await(t, "a curl command", func() bool { return curlCommand.MatchString(demo.Stdout()) })
-
-	shell := exec.Command("sh", "-c", curlCommand.FindString(demo.Stdout()))
-	shell.Env = cmd.Env
-	curl := testenv.StartProcess(t, shell)
-	wantEqual(t, "curl's exit code", curl.Wait(t), 0)
-	wantContains(t, "curl's output", curl.Stdout(), doneEvent)
-
-	demo.Await(t, "a request's phases", func() bool { return strings.Contains(demo.Stdout(), "upstream_queue") })
-	wantEqual(t, "exit code", demo.Stop(t), 0)
-	wantEqual(t, "stderr", demo.Stderr(), "")
-	files, err := os.ReadDir(cmd.Dir)
-	must(t, err)
-	wantEqual(t, "files left", len(files), 0)
 }

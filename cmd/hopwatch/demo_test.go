@@ -46,6 +46,7 @@ func TestDemoPrintsPhasesAndAWorkingCurlAndLeavesNoFile(t *testing.T) {
 	testenv.Program(t, "curl")
 	cmd := testenv.Hopwatch(t, "demo", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0")
 	cmd.Dir = t.TempDir()
+	cmd.Env = append(cmd.Env, "HOME="+cmd.Dir, "TMPDIR="+cmd.Dir)
 	demo := testenv.StartHopwatch(t, cmd)
 
 	curl := exec.Command("sh", "-c", printed(t, demo, `(curl .*)\n`))
