@@ -75,8 +75,8 @@ func explainJSON(err error) error {
 		return fmt.Errorf("is not one whole JSON value (%w, near byte %d); each entry needs a line of its own, with no array around them", syntax, syntax.Offset)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if mismatch.Type.Kind() == reflect.Int {
-			return fmt.Errorf("%s must be a whole number, with no quotes, decimal point or exponent", mismatch.Field)
+		if kind := mismatch.Type.Kind(); kind == reflect.Int || kind == reflect.Int64 {
+			return fmt.Errorf("%s must be a whole number below 2^63, with no quotes, decimal point or exponent", mismatch.Field)
 		}
 		return fmt.Errorf("%s cannot be a JSON %s", cmp.Or(mismatch.Field, "an entry"), mismatch.Value)
 	}

@@ -34,6 +34,7 @@ func TestABadLineIsNamedWithItsCause(t *testing.T) {
 		`{"timestamp":0,`:                       ":3: is not one whole JSON value",
 		`{"timestamp":"0"}`:                     ":3: timestamp cannot be a JSON string",
 		`{"timestamp":0,"input_length":1e9}`:    ":3: input_length must be a whole number",
+		`{"hash_ids":[1.0]}`:                    ":3: hash_ids must be a whole number",
 		`{"timestamp":0,"input_length":5}`:      ":3: needs an output_length",
 		"{\"timestamp\":0,\"x\":\"caf\xe9\"}\n": ":3: is not UTF-8",
 	} {
