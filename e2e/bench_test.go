@@ -213,6 +213,8 @@ func TestBenchRefusesBadFlagsBeforeSending(t *testing.T) {
 		"--speed 2":                          "--trace",
 		"--input-tokens 8 --shared-prefix 9": "--shared-prefix",
 		"--extra [1]":                        "--extra",
+		"--out r --html ./r":                 "no other flag",
+		"--prompts p --out p":                "no other flag",
 		"--baseline-key k":                   "--baseline",
 	} {
 		process := runToExit(t, 2, benchArgs(server.URL, flags)...)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -72,6 +73,9 @@ func runBench(cmd *cobra.Command, f benchFlags) error {
 	if cmd.Flags().Changed("requests") && f.Requests == 0 {
 		return usageError{errors.New("--requests must be 1 or more")}
 	}
+	if sameFile(f.out, f.html, f.Trace, f.Prompts) || sameFile(f.html, f.Trace, f.Prompts) {
+		return usageError{errors.New("--out and --html each need a file that no other flag names")}
+	}
 	f.Key, f.BaselineKey = cmp.Or(f.Key, os.Getenv("HOPWATCH_BENCH_KEY")), cmp.Or(f.BaselineKey, os.Getenv("HOPWATCH_BENCH_BASELINE_KEY"))
 	plan, err := bench.NewPlan(f.Options)
 	if err := errors.Join(err, checkWritable(f.out), checkWritable(f.html)); err != nil {
@@ -109,6 +113,15 @@ func newProgressBar(requests int) *progressbar.ProgressBar {
 		progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 }
 
+// sameFile reports whether saving to path would overwrite one of the others.
+func sameFile(path string, others ...string) bool {
+	file, _ := os.Stat(path) // A file that is not there yet is compared by its name alone.
+	return path != "" && slices.ContainsFunc(others, func(name string) bool {
+		other, _ := os.Stat(name)
+		return filepath.Clean(name) == filepath.Clean(path) || os.SameFile(file, other)
+	})
+}
+
 // checkWritable finds a bad path before the tokens are spent. It changes nothing.
 func checkWritable(path string) error {
 	if path == "" {
@@ -126,10 +139,10 @@ func checkWritable(path string) error {
 }
 
 func save(path string, write func(io.Writer) error) error {
-	var content bytes.Buffer
 	if path == "" {
 		return nil
 	}
+	var content bytes.Buffer
 	if err := write(&content); err != nil {
 		return err
 	}
