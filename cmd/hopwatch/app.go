@@ -124,9 +124,8 @@ func (a *app) startAdmin(cfg *configs.Config) error {
 	a.adminAddr = listener.Addr()
 	a.admin = &http.Server{
 		Handler: admin.New(admin.Options{
-			Config: func() configs.Admin { return a.current.Load().Admin }, Monitor: a.monitor, Gateway: a.gateway, Reload: a.reload,
-			History: a.history, Alerts: a.alerts, Spent: a.storage.spend.Spent, Shared: a.notable, Current: a.current.Load,
-			Keys: a.storage.keys, HasWorkload: func(name string) bool { return a.current.Load().Workloads[name] != nil },
+			Config: a.current.Load, Monitor: a.monitor, Gateway: a.gateway, Reload: a.reload, Keys: a.storage.keys,
+			History: a.history, Alerts: a.alerts, Requests: a.notable, Spent: a.storage.spend.Spent,
 		}),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,

@@ -17,24 +17,20 @@ import (
 
 // Options holds what the routes show and who may see it.
 type Options struct {
-	// Config returns the settings now in force.
-	Config  func() configs.Admin
+	// Config returns the configuration now in force.
+	Config  func() *configs.Config
 	Monitor *monitor.Monitor
 	Gateway *gateway.Gateway
 	// Reload applies the configuration file again, and returns the changed keys that need a restart.
 	Reload func() (needsRestart []string, err error)
 	// Keys is nil if this gateway issues no keys.
-	Keys *keys.Registry
-	// HasWorkload reports whether the configuration now in force has a workload.
-	HasWorkload func(name string) bool
-	History     *history.History
-	Alerts      *alerts.Engine
-	// Shared holds this replica's recent requests, and every replica's slow and failed ones.
-	Shared *notable.Board
+	Keys    *keys.Registry
+	History *history.History
+	Alerts  *alerts.Engine
+	// Requests holds this replica's recent requests, and every replica's slow and failed ones.
+	Requests *notable.Board
 	// Spent returns what a team or a workload has spent this month.
 	Spent func(level, name string) float64
-	// Current returns the whole configuration now in force. If it is nil, the dashboard shows no budgets.
-	Current func() *configs.Config
 }
 
 // New returns the admin port's routes behind their guard.
@@ -45,8 +41,8 @@ func New(options Options) http.Handler {
 		mux.Handle(path, methodNotAllowed("GET, HEAD"))
 	}
 	readOnly("/metrics", options.Monitor.MetricsHandler())
-	readOnly("/api/requests", listRequests(options.Shared))
-	readOnly("/api/requests/{id}", showRequest(options.Shared))
+	readOnly("/api/requests", listRequests(options.Requests))
+	readOnly("/api/requests/{id}", showRequest(options.Requests))
 	readOnly("/api/upstreams", listUpstreams(options.Gateway))
 	readOnly("/api/limits", listLimits(options.Gateway))
 	readOnly("/api/usage", showUsage(options.History))
@@ -54,14 +50,14 @@ func New(options Options) http.Handler {
 	readOnly("/api/alerts", listAlerts(options.Alerts))
 	mux.Handle("POST /api/reload", reloadWith(options.Reload))
 	mux.Handle("/api/reload", methodNotAllowed("POST"))
-	keyRoutes{options.Keys, options.HasWorkload}.register(mux)
+	keyRoutes{options.Keys, options.Config}.register(mux)
 	dashboard.Register(mux, dashboard.Sources{
-		History: options.History, Requests: options.Shared, Alerts: options.Alerts.States,
-		Upstreams: options.Gateway.Upstreams, Limits: options.Gateway.Limits, Config: options.Current, Spent: options.Spent,
+		History: options.History, Requests: options.Requests, Alerts: options.Alerts.States,
+		Upstreams: options.Gateway.Upstreams, Limits: options.Gateway.Limits, Config: options.Config, Spent: options.Spent,
 	})
 	mux.HandleFunc("/", notFound)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		guard(options.Config(), mux).ServeHTTP(w, r)
+		guard(options.Config().Admin, mux).ServeHTTP(w, r)
 	})
 }
 

@@ -34,7 +34,8 @@ func TestWhoIsAnswered(t *testing.T) {
 	} {
 		request, reply := httptest.NewRequest(c.method, c.url, nil), httptest.NewRecorder()
 		request.Header.Set(c.header, c.value)
-		New(Options{Config: func() configs.Admin { return configs.Admin{Token: configs.Secret(c.token)} }, Monitor: views}).ServeHTTP(reply, request)
+		cfg := &configs.Config{Admin: configs.Admin{Token: configs.Secret(c.token)}}
+		New(Options{Config: func() *configs.Config { return cfg }, Monitor: views}).ServeHTTP(reply, request)
 		if reply.Code != c.status || !strings.Contains(reply.Body.String(), c.body) {
 			t.Errorf("%+v: got %d %.200s", c, reply.Code, reply.Body)
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/internal/keys"
 )
 
@@ -25,9 +26,11 @@ const (
 )
 
 type keyRoutes struct {
-	registry    *keys.Registry
-	hasWorkload func(string) bool
+	registry *keys.Registry
+	config   func() *configs.Config
 }
+
+func (k keyRoutes) hasWorkload(name string) bool { return k.config().Workloads[name] != nil }
 
 func (k keyRoutes) register(mux *http.ServeMux) {
 	if k.registry == nil {

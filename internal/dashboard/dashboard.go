@@ -26,7 +26,7 @@ type Sources struct {
 	Alerts    func() []alerts.State
 	Upstreams func() []gateway.UpstreamStatus
 	Limits    func() ([]gateway.LimitStatus, error)
-	// Config and Spent give the budgets. Both may be nil.
+	// Config and Spent give the budgets.
 	Config func() *configs.Config
 	Spent  func(level, name string) float64
 }

@@ -70,9 +70,6 @@ func (s Sources) upstreams(r *http.Request, v *view) (*upstreamsPage, error) {
 }
 
 func (s Sources) budgets() (gauges []gauge) {
-	if s.Config == nil {
-		return nil
-	}
 	add := func(level, name string, budget float64) {
 		if budget > 0 {
 			spent := s.Spent(level, name)
