@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 	"time"
 
@@ -21,8 +20,8 @@ const (
 
 func listRequests(board *notable.Board) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		query, err := parseListQuery(r.URL.RawQuery)
-		if err != nil {
+		query := listQuery{limit: defaultListLimit}
+		if err := readParameters(r.URL.RawQuery, query.set); err != nil {
 			writeError(w, http.StatusBadRequest, "invalid_filter", err.Error())
 			return
 		}
@@ -61,23 +60,6 @@ func (d diagnosed) MarshalJSON() ([]byte, error) {
 type listQuery struct {
 	monitor.Filter
 	limit int
-}
-
-func parseListQuery(raw string) (listQuery, error) {
-	query := listQuery{limit: defaultListLimit}
-	filters, err := url.ParseQuery(raw)
-	if err != nil {
-		return query, fmt.Errorf("the query cannot be read: %w", err)
-	}
-	for name, values := range filters {
-		if len(values) > 1 {
-			return query, fmt.Errorf("%.40q is given %d times; give it once", name, len(values))
-		}
-		if err := query.set(name, values[0]); err != nil {
-			return query, fmt.Errorf("%.40q %w", name, err)
-		}
-	}
-	return query, nil
 }
 
 func (q *listQuery) set(name, value string) (err error) {

@@ -3,7 +3,6 @@ package admin
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,19 +20,15 @@ type reportQuery struct {
 
 func (r report) parse(raw string, now time.Time) (reportQuery, error) {
 	query := reportQuery{Query: history.Query{To: now, GroupBy: r.groupBy, UsageOnly: r.usageOnly, NoPoints: true}}
-	parameters, err := url.ParseQuery(raw)
+	hasFrom := false
+	err := readParameters(raw, func(name, value string) error {
+		hasFrom = hasFrom || name == "from"
+		return query.set(name, value, now)
+	})
 	if err != nil {
-		return query, fmt.Errorf("the query cannot be read: %w", err)
+		return query, err
 	}
-	for name, values := range parameters {
-		if len(values) > 1 {
-			return query, fmt.Errorf("%.40q is given %d times; give it once", name, len(values))
-		}
-		if err := query.set(name, values[0], now); err != nil {
-			return query, fmt.Errorf("%.40q %w", name, err)
-		}
-	}
-	if !parameters.Has("from") {
+	if !hasFrom {
 		query.From = r.from(query.To)
 	}
 	if !query.From.Before(query.To) {

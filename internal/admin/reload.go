@@ -1,16 +1,6 @@
 package admin
 
-import (
-	"net/http"
-
-	"github.com/hopwatch/hopwatch/gateway"
-)
-
-func listUpstreams(g *gateway.Gateway) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, http.StatusOK, map[string][]gateway.UpstreamStatus{"upstreams": g.Upstreams()})
-	}
-}
+import "net/http"
 
 type reloadResult struct {
 	Reloaded     bool     `json:"reloaded"`
