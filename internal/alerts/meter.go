@@ -76,7 +76,7 @@ func (m *meter) recent(rule configs.Alert) (*history.Stats, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), interval)
 		defer cancel()
 		m.traffic, m.trafficErr = m.sources.History.Query(ctx, history.Query{
-			From: m.now.Add(-window), To: m.now, Step: 10 * time.Second, NoPoints: true,
+			From: m.now.Add(-window), To: m.now, NoPoints: true,
 			GroupBy: []history.Dimension{history.ByTeam, history.ByWorkload, history.ByModel, history.ByUpstream},
 		})
 	}

@@ -17,11 +17,10 @@ import (
 	"github.com/hopwatch/hopwatch/internal/store"
 )
 
-// Retention is how long an owner is kept: as long as OpenAI keeps the response.
-const Retention = 30 * 24 * time.Hour
-
 const (
-	format = 1
+	// retention is how long an owner is kept: as long as OpenAI keeps the response.
+	retention = 30 * 24 * time.Hour
+	format    = 1
 	// maxHeld bounds the owners that are cached, and those that wait for the store.
 	maxHeld      = 100_000
 	batchSize    = 500
@@ -55,7 +54,7 @@ func Open(s store.Store, logger *slog.Logger) *Book {
 	ctx, stop := context.WithCancel(context.Background())
 	b := &Book{
 		store: s, logger: logger, unsaved: map[string][]byte{}, wake: make(chan struct{}, 1), stop: stop, stopped: make(chan error, 1),
-		cache: otter.Must(&otter.Options[string, string]{MaximumSize: maxHeld, ExpiryCalculator: otter.ExpiryWriting[string, string](Retention)}),
+		cache: otter.Must(&otter.Options[string, string]{MaximumSize: maxHeld, ExpiryCalculator: otter.ExpiryWriting[string, string](retention)}),
 	}
 	go b.saveUntil(ctx)
 	return b
@@ -138,7 +137,7 @@ func (b *Book) saveUntil(ctx context.Context) {
 func (b *Book) save() error {
 	for batch := b.takeBatch(); len(batch) > 0; batch = b.takeBatch() {
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
-		err := b.store.PutExpiring(ctx, batch, Retention)
+		err := b.store.PutExpiring(ctx, batch, retention)
 		cancel()
 		if err != nil {
 			b.mu.Lock()
