@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/hopwatch/hopwatch/internal/monitor"
 	"github.com/hopwatch/hopwatch/tracing"
@@ -139,12 +140,14 @@ func noticeable(t tracing.Timing, meaning string) string {
 	return tenthsOfMillis(t.Duration) + " ms " + meaning
 }
 
+func tokenCount(n int64) string { return english.Plural(int(n), "token", "") }
+
 func (w *whyReport) prompt() string {
 	t := w.record.Tokens
 	if t.Input == 0 {
 		return ""
 	}
-	text := fmt.Sprintf("%d tokens (%s), %d%% cached", t.Input, t.Source, 100*t.Cached/t.Input)
+	text := fmt.Sprintf("%s (%s), %d%% cached", tokenCount(t.Input), t.Source, 100*t.Cached/t.Input)
 	if u := w.Usual; u.InputTokens > 0 {
 		text += fmt.Sprintf("; usually %d, %d%% cached", u.InputTokens, 100*u.CachedTokens/u.InputTokens)
 	}
@@ -164,7 +167,7 @@ func (w *whyReport) output() string {
 	if r.Tokens.Output == 0 {
 		return ""
 	}
-	text := fmt.Sprintf("%d tokens", r.Tokens.Output)
+	text := tokenCount(r.Tokens.Output)
 	if r.Tokens.Reasoning > 0 {
 		text += fmt.Sprintf(" (%d reasoning)", r.Tokens.Reasoning)
 	}
