@@ -166,5 +166,6 @@ func (b *Book) takeBatch() map[string][]byte {
 // Close saves what it can. The store stays open.
 func (b *Book) Close() error {
 	b.stop()
+	b.cache.StopAllGoroutines()
 	return <-b.stopped
 }
