@@ -8,9 +8,6 @@ import (
 	"github.com/hopwatch/hopwatch/internal/history"
 )
 
-// saveLag is how late another replica's requests may reach the history.
-const saveLag = 5 * time.Second
-
 // timeline is one group's points.
 type timeline struct {
 	*history.Group
@@ -23,7 +20,7 @@ type timeline struct {
 }
 
 func timelineOf(result *history.Result, now time.Time) timeline {
-	return timeline{&result.Groups[0], result.From.UTC(), result.Step, now.Add(-saveLag), 0}
+	return timeline{&result.Groups[0], result.From.UTC(), result.Step, now.Add(-history.SaveEvery), 0}
 }
 
 // sinceTraffic cuts off an empty start, so that a new gateway's first minutes fill its charts.

@@ -41,9 +41,7 @@ type Finding struct {
 
 const (
 	maxPoints = 90
-	// saveLag is how late another replica's requests may reach history.
-	saveLag = 5 * time.Second
-	day     = 24 * time.Hour
+	day       = 24 * time.Hour
 )
 
 var steps = []time.Duration{

@@ -71,7 +71,7 @@ func (s series) end() time.Time { return s.start.Add(time.Duration(len(s.points)
 
 // settled leaves out the points that may still gain requests.
 func (s series) settled() series {
-	if saved := time.Now().Add(-saveLag); saved.Before(s.horizon) {
+	if saved := time.Now().Add(-history.SaveEvery); saved.Before(s.horizon) {
 		return s.between(s.start, saved)
 	}
 	return s.between(s.start, s.horizon)

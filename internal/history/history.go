@@ -14,8 +14,10 @@ import (
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
+// SaveEvery is how often a replica saves, and so how late another's requests may reach a query.
+const SaveEvery = 5 * time.Second
+
 const (
-	saveEvery    = 5 * time.Second
 	storeTimeout = 4 * time.Second
 	batchCells   = 2000
 	// maxUnsaved bounds the bytes that wait out an outage. Past it the finest periods go first; coarser ones hold the same requests.
@@ -97,7 +99,7 @@ func (h *History) encodeChanges(p *period) {
 }
 
 func (h *History) saveUntil(ctx context.Context) {
-	ticker := time.NewTicker(saveEvery)
+	ticker := time.NewTicker(SaveEvery)
 	defer ticker.Stop()
 	for failing := false; ; {
 		select {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 )
@@ -162,107 +161,4 @@ func (h *History) Query(ctx context.Context, q Query) (*Result, error) {
 		return nil, err
 	}
 	return g.finish(), nil
-}
-
-func (h *History) gather(ctx context.Context, g *gathering, tier int, now time.Time) error {
-	if len(g.GroupBy) == 0 {
-		if _, err := g.group(Key{}); err != nil {
-			return err
-		}
-	}
-	unsaved, lostUntil := h.unsavedOf(tier)
-	g.Partial = lostUntil > 0 && g.Result.From.Unix() <= lostUntil
-	readable := h.store != nil
-	// Another replica's clock may be a little ahead.
-	for at := g.Result.From; at.Before(g.Result.To) && at.Before(now.Add(time.Minute)); at = at.Add(tiers[tier].step) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		id := periodAt(tier, at)
-		for name, cell := range unsaved[id] {
-			if err := g.add(at, name, cell); err != nil {
-				return err
-			}
-		}
-		if !readable || id.expires().Before(now) {
-			continue
-		}
-		err := h.read(ctx, id, func(name string, cell []byte) error {
-			if unsaved[id][name] != nil {
-				return nil
-			}
-			return g.add(at, name, cell)
-		})
-		if errors.Is(err, ErrQuery) {
-			return err
-		}
-		readable, g.Partial = err == nil, g.Partial || err != nil
-	}
-	return nil
-}
-
-func (h *History) unsavedOf(tier int) (unsaved map[periodID]map[string][]byte, lostUntil int64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.fold()
-	unsaved = map[periodID]map[string][]byte{}
-	for id, cells := range h.unsaved {
-		if id.tier == tier {
-			unsaved[id] = maps.Clone(cells)
-		}
-	}
-	return unsaved, h.lostUntil[tier]
-}
-
-// gathering is a result being put together.
-type gathering struct {
-	Query
-	Result
-	points int
-	groups map[Key]*Group
-}
-
-func (g *gathering) group(series Key) (*Group, error) {
-	var key Key
-	for _, d := range g.GroupBy {
-		*key.part(d) = series.Get(d)
-	}
-	if g.groups[key] == nil {
-		if (len(g.groups)+1)*max(g.points, 1) > maxPoints && (g.points > 0 || !g.UsageOnly) {
-			return nil, fmt.Errorf("%w: it has over %d points; use a longer step, a filter or fewer groups", ErrQuery, maxPoints)
-		}
-		g.groups[key] = &Group{Key: key, Points: make([]Stats, g.points)}
-	}
-	return g.groups[key], nil
-}
-
-func (g *gathering) add(at time.Time, name string, cell []byte) error {
-	series := keyOfField(name)
-	if !g.Filter.admits(series) {
-		return nil
-	}
-	group, err := g.group(series)
-	if err != nil {
-		return err
-	}
-	into := &group.Whole
-	if g.points > 0 {
-		into = &group.Points[at.Sub(g.Result.From)/g.Result.Step]
-	}
-	g.Partial = into.mergeEncoded(cell, g.sketches()) != nil || g.Partial
-	return nil
-}
-
-func (g *gathering) finish() *Result {
-	for _, key := range slices.SortedFunc(maps.Keys(g.groups), Key.compare) {
-		group := g.groups[key]
-		for i := range group.Points {
-			group.Whole.Merge(&group.Points[i])
-		}
-		// The series that holds folded latency has no usage of its own.
-		if group.Whole.Requests > 0 || !g.UsageOnly || len(g.GroupBy) == 0 {
-			g.Groups = append(g.Groups, *group)
-		}
-	}
-	return &g.Result
 }

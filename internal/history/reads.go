@@ -61,7 +61,7 @@ func (s *sharedReads) load(ctx context.Context, from store.Store, id periodID) (
 		return nil
 	})
 	// A period that is still being written is read afresh, since its cells may have left this replica's memory since.
-	if open := time.Since(time.Unix(id.start, 0)) < tiers[id.tier].step+2*saveEvery; err == nil && !open && s.size <= maxShared {
+	if open := time.Since(time.Unix(id.start, 0)) < tiers[id.tier].step+2*SaveEvery; err == nil && !open && s.size <= maxShared {
 		s.periods[id] = cells
 	}
 	return cells, err

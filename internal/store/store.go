@@ -23,8 +23,8 @@ var (
 	// ErrReload means that the feed does not lead on from a revision: it was
 	// trimmed, or the store was emptied or went back in time.
 	ErrReload = errors.New("the table must be loaded again")
-	// ErrFormat means that a later version wrote the data, which is left as it is.
-	ErrFormat = errors.New("a newer Hopwatch wrote this data")
+	// errFormat means that a later version wrote the data, which is left as it is.
+	errFormat = errors.New("a newer Hopwatch wrote this data")
 )
 
 // Store holds named tables of records, and entries that expire. It is safe for concurrent use.
@@ -81,7 +81,7 @@ type Revision struct {
 }
 
 func formatError(found string) error {
-	return fmt.Errorf("%w (format %.20q, and this one reads %q): run the newer version", ErrFormat, found, format)
+	return fmt.Errorf("%w (format %.20q, and this one reads %q): run the newer version", errFormat, found, format)
 }
 
 func visitAll(records map[string][]byte, visit Visitor) error {

@@ -211,7 +211,7 @@ func TestRedisThatLostHistoryAsksForAReload(t *testing.T) {
 func TestANewerFormatInRedisIsNotWrittenTo(t *testing.T) {
 	ctx, client := t.Context(), startRedis(t)
 	must(t, client.HSet(ctx, "test:store:{t}", "format", "2").Err())
-	wantError(t, apply(t, NewRedis(client, "test"), "t", []Write{add("a")}), ErrFormat)
+	wantError(t, apply(t, NewRedis(client, "test"), "t", []Write{add("a")}), errFormat)
 	if fields := client.HLen(ctx, "test:store:{t}").Val(); fields != 1 {
 		t.Errorf("the table has %d fields, want 1", fields)
 	}
