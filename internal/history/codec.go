@@ -3,12 +3,14 @@ package history
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"strings"
 )
 
 // A stored cell is unsigned varints: the format; the number of totals, and each;
 // the number of sketches, and for each its first bin, its number of bins and
-// their counts, where a 0 is followed by how many more empty bins to skip. A reader skips the totals and sketches that it does not know.
+// their counts, where a 0 is followed by how many more empty bins to skip.
+// A reader skips the totals and sketches that it does not know.
 const cellFormat = 1
 
 var errBadCell = errors.New("a history cell is damaged, or of a newer format")
@@ -18,10 +20,15 @@ func field(replica string, k Key) string {
 	return strings.Join([]string{replica, k.Team, k.Workload, k.KeyID, k.Model, k.Upstream}, "\x00")
 }
 
-func keyOfField(field string) (k Key) {
-	_, rest, _ := strings.Cut(field, "\x00")
+// seriesOfField returns the part of a field that is the same on every replica.
+func seriesOfField(field string) string {
+	_, series, _ := strings.Cut(field, "\x00")
+	return series
+}
+
+func keyOfSeries(series string) (k Key) {
 	for _, part := range [...]*string{&k.Team, &k.Workload, &k.KeyID, &k.Model, &k.Upstream} {
-		*part, rest, _ = strings.Cut(rest, "\x00")
+		*part, series, _ = strings.Cut(series, "\x00")
 	}
 	return k
 }
@@ -55,24 +62,22 @@ func appendCounts(out []byte, counts []int64) []byte {
 }
 
 type cellReader struct {
-	rest   []byte
+	cell   []byte
+	at     int
 	failed bool
 }
 
 func (r *cellReader) next() int64 {
-	if len(r.rest) > 0 && r.rest[0] < 0x80 {
-		n := r.rest[0]
-		r.rest = r.rest[1:]
-		return int64(n)
+	n, size := binary.Uvarint(r.cell[r.at:])
+	if r.at += max(size, 0); size <= 0 {
+		r.failed = true
 	}
-	n, size := binary.Uvarint(r.rest)
-	r.rest, r.failed = r.rest[max(size, 0):], r.failed || size <= 0
 	return int64(n)
 }
 
 // mergeEncoded adds a stored cell to s, with as many of its first sketches as are wanted.
 func (s *Stats) mergeEncoded(cell []byte, wanted int) error {
-	r, counts := cellReader{rest: cell}, s.counts()
+	r, counts := cellReader{cell: cell}, s.counts()
 	if r.next() != cellFormat {
 		return errBadCell
 	}
@@ -97,23 +102,31 @@ func (r *cellReader) mergeSketch(into *Sketch) {
 	if r.failed = r.failed || first > maxBin || bins > maxBin+1-first; r.failed || bins == 0 {
 		return
 	}
-	into.cover(int(first), int(first+bins))
-	counts, rest := into.counts[int(first)-into.first:][:bins], r.rest
-	for i := 0; i < len(counts) && !r.failed; i++ {
-		switch { // Nearly every number is one byte.
-		case len(rest) > 0 && rest[0]-1 < 0x7f:
-			counts[i], rest = counts[i]+int64(rest[0]), rest[1:]
-		case len(rest) > 1 && rest[0] == 0 && rest[1] < 0x80:
-			i, rest = i+int(rest[1]), rest[2:]
-		default:
-			r.rest = rest
-			if count := r.next(); count == 0 {
-				i += int(min(uint64(r.next()), maxBin))
-			} else {
-				counts[i] += count
-			}
-			rest = r.rest
+	// Room comes in blocks, or most cells would make the sketch move to grow by a few bins.
+	const block = 64
+	into.cover(int(first/block*block), int((first+bins+block-1)/block*block))
+	r.addCounts(into.counts[int(first)-into.first:][:bins])
+}
+
+// addCounts is most of a query's time. Empty bins come at random, so it tells a count
+// from the length of a gap with a mask: a branch would often be mispredicted.
+func (r *cellReader) addCounts(counts []int64) {
+	var isGap int64 // All ones if the next number is a gap's length, and otherwise 0.
+	cell, at := r.cell, r.at
+	for bin := uint64(0); bin < uint64(len(counts)); {
+		var n int64
+		if at < len(cell) && cell[at] < 0x80 {
+			n, at = int64(cell[at]), at+1
+		} else if long, size := binary.Uvarint(cell[at:]); size > 0 && long <= math.MaxInt64 {
+			n, at = int64(long), at+size
+		} else {
+			r.failed = true
+			return
 		}
+		counts[bin] += n &^ isGap
+		opensGap := (n - 1) >> 63 &^ isGap
+		bin += uint64(n&isGap + 1 + opensGap)
+		isGap = opensGap
 	}
-	r.rest = rest
+	r.at = at
 }

@@ -65,6 +65,8 @@ type gathering struct {
 	Result
 	points int
 	groups map[Key]*Group
+	// bySeries has the group of each series met so far, or nil if the filter leaves it out.
+	bySeries map[string]*Group
 }
 
 func (g *gathering) group(series Key) (*Group, error) {
@@ -81,13 +83,22 @@ func (g *gathering) group(series Key) (*Group, error) {
 	return g.groups[key], nil
 }
 
-func (g *gathering) add(at time.Time, name string, cell []byte) error {
-	series := keyOfField(name)
-	if !g.Filter.admits(series) {
-		return nil
+func (g *gathering) groupOfField(field string) (group *Group, err error) {
+	series := seriesOfField(field)
+	group, met := g.bySeries[series]
+	if met {
+		return group, nil
 	}
-	group, err := g.group(series)
-	if err != nil {
+	if key := keyOfSeries(series); g.Filter.admits(key) {
+		group, err = g.group(key)
+	}
+	g.bySeries[series] = group
+	return group, err
+}
+
+func (g *gathering) add(at time.Time, field string, cell []byte) error {
+	group, err := g.groupOfField(field)
+	if group == nil {
 		return err
 	}
 	into := &group.Whole

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -143,6 +144,40 @@ func TestAStoredCellOfFormatOneStillReads(t *testing.T) {
 	for _, damaged := range [][]byte{{}, {2, 0, 0}, {1, 9, 1}, {1, 0, 1, 0xff, 0x7f, 1, 1}} {
 		if s.mergeEncoded(damaged, allSketches) == nil {
 			t.Errorf("%v was accepted", damaged)
+		}
+	}
+}
+
+// binsOf gives the counts above 0, by sketch and bin.
+func binsOf(s *Stats) map[[2]int]int64 {
+	bins := map[[2]int]int64{}
+	for which, sketch := range s.sketches() {
+		for i, count := range sketch.counts {
+			if count != 0 {
+				bins[[2]int{which, sketch.first + i}] = count
+			}
+		}
+	}
+	return bins
+}
+
+func TestSketchesOfAnyShapeSurviveStorage(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 500 {
+		var written, read Stats
+		for _, sketch := range written.sketches() {
+			sketch.first = random.IntN(maxBin)
+			sketch.counts = make([]int64, 1+random.IntN(maxBin-sketch.first))
+			for range random.IntN(1 << random.IntN(10)) { // From all empty, through long gaps, to dense.
+				sketch.counts[random.IntN(len(sketch.counts))] = random.Int64N(1 << random.IntN(20))
+			}
+		}
+		cell := written.encode()
+		if err := read.mergeEncoded(cell, allSketches); err != nil || !maps.Equal(binsOf(&read), binsOf(&written)) {
+			t.Fatalf("wrote %v, read %v, with error %v", written, read, err)
+		}
+		if length := random.IntN(len(cell)); read.mergeEncoded(cell[:length], allSketches) == nil {
+			t.Fatalf("%d of a cell's %d bytes were accepted", length, len(cell))
 		}
 	}
 }

@@ -152,7 +152,7 @@ func (h *History) Query(ctx context.Context, q Query) (*Result, error) {
 		q.To = slices.MaxFunc([]time.Time{latest, q.From.Add(day)}, time.Time.Compare)
 	}
 	tier, step := q.resolve(now)
-	g := gathering{Query: q, groups: map[Key]*Group{}}
+	g := gathering{Query: q, groups: map[Key]*Group{}, bySeries: map[string]*Group{}}
 	g.Result = Result{From: q.From.Truncate(step).UTC(), To: q.To.Add(step - 1).Truncate(step).UTC(), Step: step}
 	if g.points = int(g.Result.To.Sub(g.Result.From) / step); q.NoPoints {
 		g.points = 0

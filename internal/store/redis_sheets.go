@@ -32,6 +32,7 @@ func (s *redisStore) PutSheets(ctx context.Context, sheets []Sheet) error {
 
 func (s *redisStore) ReadSheet(ctx context.Context, name string, visit Visitor) error {
 	visited := map[string]bool{} // A scan may repeat itself.
+	var value []byte
 	for cursor := uint64(0); ; {
 		pairs, next, err := s.client.HScan(ctx, s.sheet(name), cursor, "", 4*sheetStep).Result()
 		if err != nil {
@@ -39,7 +40,8 @@ func (s *redisStore) ReadSheet(ctx context.Context, name string, visit Visitor) 
 		}
 		for i := 0; i < len(pairs) && err == nil; i += 2 {
 			if !visited[pairs[i]] {
-				visited[pairs[i]], err = true, visit(pairs[i], []byte(pairs[i+1]))
+				value = append(value[:0], pairs[i+1]...)
+				visited[pairs[i]], err = true, visit(pairs[i], value)
 			}
 		}
 		if cursor = next; cursor == 0 || err != nil {
