@@ -20,9 +20,9 @@ import (
 func (p past) open(ctx context.Context, length time.Duration) error {
 	ctx, from := history.SharingReads(ctx), p.end.Add(-length)
 	byWorkload := history.Query{GroupBy: []history.Dimension{history.ByWorkload}, NoPoints: true}
-	ofALimit := history.Query{Filter: history.Key{Workload: "workload-0"}, UsageOnly: true}
-	choices := history.Query{GroupBy: history.Dimensions, UsageOnly: true, NoPoints: true}
-	for _, query := range []history.Query{{BySize: true}, byWorkload, byWorkload, choices, ofALimit, ofALimit, ofALimit, ofALimit} {
+	ofALimit := history.Query{Filter: history.Key{Workload: "workload-0"}, Detail: history.UsageOnly}
+	choices := history.Query{GroupBy: history.Dimensions, Detail: history.UsageOnly, NoPoints: true}
+	for _, query := range []history.Query{{Detail: history.LatencyBySize}, byWorkload, byWorkload, choices, ofALimit, ofALimit, ofALimit, ofALimit} {
 		query.From, query.To = from, p.end
 		result, err := p.Query(ctx, query)
 		if err != nil {

@@ -15,15 +15,15 @@ import (
 type report struct {
 	name string
 	// from and groupBy give the defaults.
-	from      func(to time.Time) time.Time
-	groupBy   []history.Dimension
-	usageOnly bool
+	from    func(to time.Time) time.Time
+	groupBy []history.Dimension
+	detail  history.Detail
 	// figures describes the requests that ended within a span of time.
 	figures func(s *history.Stats, span time.Duration) row
 }
 
 func showUsage(h *history.History) http.HandlerFunc {
-	return report{name: "usage", from: startOfMonth, groupBy: []history.Dimension{history.ByWorkload}, usageOnly: true, figures: usageFigures}.serve(h)
+	return report{name: "usage", from: startOfMonth, groupBy: []history.Dimension{history.ByWorkload}, detail: history.UsageOnly, figures: usageFigures}.serve(h)
 }
 
 func showStats(h *history.History) http.HandlerFunc {

@@ -19,7 +19,7 @@ type reportQuery struct {
 }
 
 func (r report) parse(raw string, now time.Time) (reportQuery, error) {
-	query := reportQuery{Query: history.Query{To: now, GroupBy: r.groupBy, UsageOnly: r.usageOnly, NoPoints: true}}
+	query := reportQuery{Query: history.Query{To: now, GroupBy: r.groupBy, Detail: r.detail, NoPoints: true}}
 	hasFrom := false
 	err := readParameters(raw, func(name, value string) error {
 		hasFrom = hasFrom || name == "from"

@@ -35,7 +35,7 @@ type tile struct{ Label, Value, Detail string }
 func (s Sources) overview(r *http.Request, v *view) (*overview, error) {
 	ctx := r.Context()
 	query := v.query()
-	query.BySize = true
+	query.Detail = history.LatencyBySize
 	result, err := s.History.Query(ctx, query)
 	if err != nil {
 		return nil, err

@@ -36,7 +36,7 @@ type usageRow struct {
 func (s Sources) usage(r *http.Request, v *view) (*usagePage, error) {
 	p := &usagePage{By: history.Dimension(v.Chosen(groupMenu)), CSV: csvLink(v)}
 	query := v.query()
-	query.GroupBy, query.UsageOnly, query.NoPoints = []history.Dimension{p.By}, true, true
+	query.GroupBy, query.Detail, query.NoPoints = []history.Dimension{p.By}, history.UsageOnly, true
 	result, err := s.History.Query(r.Context(), query)
 	if err != nil {
 		return nil, err

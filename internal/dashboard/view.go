@@ -156,7 +156,7 @@ func (f frame) Menus() []menu {
 // filters offers the names seen in the range. If they cannot be listed, it offers those already chosen.
 func (s Sources) filters(ctx context.Context, v *view) (menus []menu) {
 	var groups []history.Group
-	if result, err := s.History.Query(ctx, history.Query{From: v.From, To: v.To, GroupBy: history.Dimensions, UsageOnly: true, NoPoints: true}); err == nil {
+	if result, err := s.History.Query(ctx, history.Query{From: v.From, To: v.To, GroupBy: history.Dimensions, Detail: history.UsageOnly, NoPoints: true}); err == nil {
 		groups = result.Groups
 	}
 	for _, d := range history.Dimensions {

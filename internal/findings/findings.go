@@ -78,7 +78,7 @@ func query(ctx context.Context, h *history.History, from, to time.Time, filter h
 			continue
 		}
 		result, err = h.Query(ctx, history.Query{
-			From: from, To: to, Step: step, Filter: filter,
+			From: from, To: to, Step: step, Filter: filter, Detail: history.TokenLatency,
 			GroupBy: []history.Dimension{history.ByTeam, history.ByWorkload, history.ByUpstream},
 		})
 		if !errors.Is(err, history.ErrQuery) {

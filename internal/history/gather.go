@@ -75,7 +75,7 @@ func (g *gathering) group(series Key) (*Group, error) {
 		*key.part(d) = series.Get(d)
 	}
 	if g.groups[key] == nil {
-		if (len(g.groups)+1)*max(g.points, 1) > maxPoints && (g.points > 0 || !g.UsageOnly) {
+		if (len(g.groups)+1)*max(g.points, 1) > maxPoints && (g.points > 0 || g.Detail != UsageOnly) {
 			return nil, fmt.Errorf("%w: it has over %d points; use a longer step, a filter or fewer groups", ErrQuery, maxPoints)
 		}
 		g.groups[key] = &Group{Key: key, Points: make([]Stats, g.points)}
@@ -105,7 +105,7 @@ func (g *gathering) add(at time.Time, field string, cell []byte) error {
 	if g.points > 0 {
 		into = &group.Points[at.Sub(g.Result.From)/g.Result.Step]
 	}
-	g.Partial = into.mergeEncoded(cell, g.sketches()) != nil || g.Partial
+	g.Partial = into.mergeEncoded(cell, sketchesIn[g.Detail]) != nil || g.Partial
 	return nil
 }
 
@@ -116,7 +116,7 @@ func (g *gathering) finish() *Result {
 			group.Whole.Merge(&group.Points[i])
 		}
 		// The series that holds folded latency has no usage of its own.
-		if group.Whole.Requests > 0 || !g.UsageOnly || len(g.GroupBy) == 0 {
+		if group.Whole.Requests > 0 || g.Detail != UsageOnly || len(g.GroupBy) == 0 {
 			g.Groups = append(g.Groups, *group)
 		}
 	}

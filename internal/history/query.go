@@ -69,11 +69,27 @@ type Query struct {
 	Step    time.Duration
 	Filter  Key
 	GroupBy []Dimension
-	// UsageOnly leaves out the sketches, and NoPoints all but each group's Whole.
-	UsageOnly, NoPoints bool
-	// BySize asks for TTFTBySize too, which is half the cost of reading.
-	BySize bool
+	Detail  Detail
+	// NoPoints leaves out all but each group's Whole.
+	NoPoints bool
 }
+
+// Detail says which sketches a query reads, which is most of its cost. The others stay empty.
+type Detail int
+
+const (
+	// Latency is TTFT, TPOT, Total and Overhead.
+	Latency Detail = iota
+	// LatencyBySize is those and TTFTBySize.
+	LatencyBySize
+	// TokenLatency is TTFT and TPOT.
+	TokenLatency
+	// UsageOnly is none.
+	UsageOnly
+)
+
+// sketchesIn has how many of a cell's first sketches each Detail takes.
+var sketchesIn = [...]int{Latency: plainSketches, LatencyBySize: allSketches, TokenLatency: 2, UsageOnly: 0}
 
 // Result answers a Query. Its range is widened to whole steps, and so may end in the future.
 type Result struct {
@@ -90,17 +106,6 @@ type Group struct {
 	Key    Key
 	Points []Stats
 	Whole  Stats
-}
-
-// sketches returns how many of a cell's are wanted.
-func (q *Query) sketches() int {
-	switch {
-	case q.UsageOnly:
-		return 0
-	case q.BySize:
-		return allSketches
-	}
-	return plainSketches
 }
 
 // niceSteps are the steps to choose from.
