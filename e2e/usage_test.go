@@ -117,6 +117,26 @@ func TestEstimatedUsageIsShownAsSuch(t *testing.T) {
 	wantContains(t, "the table", runToExit(t, 0, "usage", "--admin", g.AdminURL).Stdout(), "are estimates")
 }
 
+func TestAnUnpricedModelDoesNotReadAsFree(t *testing.T) {
+	t.Parallel()
+	config := budgeted(t, "", "")
+	config.more += "  gift: {targets: [{upstream: engine, price: {input: 0, output: 0}}]}\n  local: {targets: [{upstream: engine}]}\n"
+	g := config.start(t)
+	for _, model := range []string{"chat", "gift", "local"} {
+		g.chat(chatFor(model, 5)).want(t, 200)
+	}
+	g.awaitUsage(t, "", 3)
+	usage := func(format string) string {
+		out := runToExit(t, 0, "usage", "--admin", g.AdminURL, "--group-by", "model", "--format", format).Stdout()
+		t.Log("\n" + out)
+		return strings.Join(strings.Fields(out), " ")
+	}
+	wantContains(t, "the table", usage("table"), "chat 1 11 7 0 0 0.250000 0", "gift 1 11 7 0 0 0.000000 0", "local 1 11 7 0 0 unpriced 0",
+		"Total 3 33 21 0 0 *0.250000 0", "* No cost includes 1 of the requests")
+	wantContains(t, "CSV", usage("csv"), ",unpriced_requests ", "gift,1,11,7,0,0,0,0,0,0,0,0", "local,1,11,7,0,0,,0,0,0,0,1")
+	wantContains(t, "JSON", usage("json"), `"cost": null`, `"unpriced_requests": 1`)
+}
+
 func TestUsageCommandKeepsCallersTextAsText(t *testing.T) {
 	t.Parallel()
 	g := budgeted(t, "", "").start(t)

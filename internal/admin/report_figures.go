@@ -14,10 +14,17 @@ import (
 func usageFigures(s *history.Stats, _ time.Duration) row {
 	return row{
 		countCell("requests", s.Requests), countCell("input_tokens", s.Input), countCell("output_tokens", s.Output),
-		countCell("cached_tokens", s.Cached), countCell("tool_calls", s.ToolCalls), ratioCell("cost", s.Cost, 1e9, 9),
+		countCell("cached_tokens", s.Cached), countCell("tool_calls", s.ToolCalls), costCell(&s.Totals),
 		countCell("estimated_requests", s.Estimated), countCell("estimated_tokens", s.EstimatedTokens),
-		countCell("cache_write_tokens", s.CacheWrite), countCell("reasoning_tokens", s.Reasoning),
+		countCell("cache_write_tokens", s.CacheWrite), countCell("reasoning_tokens", s.Reasoning), countCell("unpriced_requests", s.Unpriced),
 	}
+}
+
+func costCell(t *history.Totals) cell {
+	if !t.CostKnown() {
+		return cell{name: "cost"}
+	}
+	return ratioCell("cost", t.Cost, 1e9, 9)
 }
 
 func statsFigures(s *history.Stats, span time.Duration) row {

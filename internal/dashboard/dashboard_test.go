@@ -126,7 +126,7 @@ func TestPagesSayWhatHappened(t *testing.T) {
 		"/requests?team=nobody":             {"No such request"},
 		"/requests/req_failed":              {"Cause:", "upstream_queue reported 800 ms", "Error " + markup},
 		"/upstreams":                        {"out small", "60 of 600", "125.00 of 500.00", markup},
-		"/usage?group_by=key":               {markup + " 1 ≈ 100", "200 tokens", "Download CSV"},
+		"/usage?group_by=key":               {markup + " 1 ≈ 100", "unpriced 200 tokens", "Download CSV"},
 	} {
 		t.Run(address, func(t *testing.T) { wantText(t, get(t, pages, address, 200), phrases...) })
 	}

@@ -130,6 +130,9 @@ func (t *Totals) count(r *tracing.Record) {
 	if used.Source != "" {
 		t.Metered, t.PromptBytes, t.SeenBytes = t.Metered+1, t.PromptBytes+r.Prefix.Bytes, t.SeenBytes+r.Prefix.SeenBytes
 	}
+	if used.Source != "" && !r.Priced {
+		t.Unpriced++
+	}
 	if used.Source == tracing.Estimated {
 		t.Estimated, t.EstimatedTokens = t.Estimated+1, t.EstimatedTokens+used.Input+used.Output
 	}

@@ -27,8 +27,9 @@ type Totals struct {
 	Input, Output, Cached, CacheWrite, Reasoning, ToolCalls int64
 	// Cost is in billionths of the currency of the prices.
 	Cost int64
-	// Metered counts the requests that used tokens, and Estimated those of them whose usage nobody reported.
-	Metered, Estimated, EstimatedTokens int64
+	// Metered counts the requests that used tokens. Of those, nobody reported the usage
+	// of the Estimated ones, and the Unpriced ones went to a target with no price.
+	Metered, Estimated, EstimatedTokens, Unpriced int64
 	// PromptBytes and SeenBytes add up the records' prefixes.
 	PromptBytes, SeenBytes int64
 
@@ -52,8 +53,11 @@ func (t *Totals) MeanPhase(phase tracing.Phase) time.Duration {
 	return time.Duration(t.Phases[phase]/max(t.Streams, 1)) * time.Microsecond
 }
 
+// CostKnown is false if tokens were used and none had a price, so that a Cost of 0 does not mean free.
+func (t Totals) CostKnown() bool { return t.Cost > 0 || t.Unpriced == 0 || t.Unpriced < t.Metered }
+
 // counts lists the totals in their stored order. New ones go at the end.
-func (t *Totals) counts() (all [17 + len(tracing.Phases{})]*int64) {
+func (t *Totals) counts() (all [18 + len(tracing.Phases{})]*int64) {
 	n := copy(all[:], []*int64{
 		&t.Requests, &t.Failed, &t.RateLimited, &t.Rejected, &t.Input, &t.Output, &t.Cached, &t.CacheWrite,
 		&t.Reasoning, &t.ToolCalls, &t.Cost, &t.Metered, &t.Estimated, &t.EstimatedTokens, &t.PromptBytes, &t.SeenBytes, &t.Streams,
@@ -61,6 +65,7 @@ func (t *Totals) counts() (all [17 + len(tracing.Phases{})]*int64) {
 	for i := range t.Phases {
 		all[n+i] = &t.Phases[i]
 	}
+	all[n+len(t.Phases)] = &t.Unpriced
 	return all
 }
 
