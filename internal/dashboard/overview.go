@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -126,15 +126,14 @@ func tiles(t timeline) []tile {
 	}
 	rateTile := func(label string, count measure) tile {
 		latest, peak := latestAndPeak(t.rates(count))
-		detail := "peak " + chart.Count.Format(peak)
-		if t.step > time.Minute {
-			detail += fmt.Sprintf(" in %s-minute means", comma(int64(t.step.Minutes())))
+		if math.IsNaN(latest) {
+			return tile{label, absent, "no full step yet"}
 		}
-		return tile{label + ", latest", chart.Count.Format(latest), detail}
+		return tile{label, chart.Count.Format(latest), t.latestWindow() + " · peak " + chart.Count.Format(peak)}
 	}
 	return []tile{
 		latencyTile("TTFT", ttft), latencyTile("TPOT", tpot), latencyTile("Total time", total), latencyTile("Gateway overhead", overhead),
-		rateTile("RPM", received), rateTile("TPM", tokens),
+		rateTile("Requests per minute", received), rateTile("Tokens per minute", tokens),
 		{"Errors", chart.Percent.Format(errorRate(whole)), fmt.Sprintf("%s of %s · 429s %s", comma(whole.Failed), comma(whole.Requests), chart.Percent.Format(limitedRate(whole)))},
 		{"Cache hit rate", chart.Percent.Format(cacheHitRate(whole)), "of " + chart.Count.Format(float64(whole.Input)) + " input tokens"},
 	}

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"fmt"
 	"math"
 	"time"
 
@@ -61,6 +62,17 @@ func (t timeline) rates(count measure) []float64 {
 		}
 	}
 	return rates
+}
+
+// latestWindow says what the last of [timeline.rates] is taken over.
+func (t timeline) latestWindow() string {
+	switch {
+	case t.step <= time.Minute:
+		return "in the last full minute"
+	case t.step < time.Hour:
+		return fmt.Sprintf("mean of the last full %.0f min", t.step.Minutes())
+	}
+	return fmt.Sprintf("mean of the last full %.0f h", t.step.Hours())
 }
 
 // dayLater lays yesterday's values along t. Yesterday's steps may be longer.
