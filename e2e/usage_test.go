@@ -132,7 +132,7 @@ func TestAnUnpricedModelDoesNotReadAsFree(t *testing.T) {
 		return strings.Join(strings.Fields(out), " ")
 	}
 	wantContains(t, "the table", usage("table"), "chat 1 11 7 0 0 0.250000 0", "gift 1 11 7 0 0 0.000000 0", "local 1 11 7 0 0 unpriced 0",
-		"Total 3 33 21 0 0 *0.250000 0", "* No cost includes 1 of the requests")
+		"Total 3 33 21 0 0 *0.250000 0", "* Cost leaves out 1 of the requests")
 	wantContains(t, "CSV", usage("csv"), ",unpriced_requests ", "gift,1,11,7,0,0,0,0,0,0,0,0", "local,1,11,7,0,0,,0,0,0,0,1")
 	wantContains(t, "JSON", usage("json"), `"cost": null`, `"unpriced_requests": 1`)
 }

@@ -50,18 +50,19 @@ func (s Sources) usage(r *http.Request, v *view) (*usagePage, error) {
 	slices.SortStableFunc(p.Rows, func(a, b usageRow) int {
 		return cmp.Or(cmp.Compare(b.Cost, a.Cost), cmp.Compare(b.Input+b.Output, a.Input+a.Output))
 	})
+	priced := slices.DeleteFunc(slices.Clone(p.Rows), func(r usageRow) bool { return !r.CostKnown() })
 	p.Charts = []template.HTML{
-		p.shares("Tokens", "No tokens were used.", func(r usageRow) float64 { return float64(r.Input + r.Output) }),
-		p.shares("Cost", "Nothing was priced. Give a model's targets a price to see cost.", func(r usageRow) float64 { return float64(r.Cost) / 1e9 }),
+		p.shares(p.Rows, "Tokens", "No tokens were used.", func(r usageRow) float64 { return float64(r.Input + r.Output) }),
+		p.shares(priced, "Cost", "Nothing was priced. Give a model's targets a price to see cost.", func(r usageRow) float64 { return float64(r.Cost) / 1e9 }),
 	}
 	p.Sum, p.Partial, p.Hidden = sum.Totals, result.Partial, max(len(p.Rows)-mostUsageRows, 0)
 	p.Rows = p.Rows[:len(p.Rows)-p.Hidden]
 	return p, nil
 }
 
-func (p *usagePage) shares(title, empty string, amount func(usageRow) float64) template.HTML {
+func (p *usagePage) shares(rows []usageRow, title, empty string, amount func(usageRow) float64) template.HTML {
 	b := chart.Breakdown{Title: title + " by " + string(p.By), Empty: empty}
-	for i, row := range p.Rows {
+	for i, row := range rows {
 		if i < mostParts {
 			b.Parts = append(b.Parts, chart.Part{Name: named(row.Name)})
 		} else if i == mostParts {
