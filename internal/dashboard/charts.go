@@ -50,8 +50,8 @@ func (p plotter) sections(limits []gateway.LimitStatus) []section {
 
 func (p plotter) blank(title string, unit chart.Unit, empty string) chart.Chart {
 	c := chart.Chart{Title: title, Unit: unit, X: p.axis(), Empty: empty}
-	if at := float64(p.moment.Sub(p.from)) / float64(p.step); at >= 0 && at <= float64(len(p.Points)-1) {
-		c.Marker = &chart.Marker{Label: p.moment.Format("15:04"), At: at}
+	if at := float64(p.moment.Sub(p.from)) / float64(p.step); at >= 0 && at < float64(len(p.Points)) {
+		c.Marker = &chart.Marker{Label: p.moment.Format("15:04"), At: min(at, float64(len(p.Points)-1))}
 	}
 	return c
 }

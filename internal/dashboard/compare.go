@@ -20,7 +20,9 @@ const (
 
 // period is the requests between two moments, by workload.
 type period struct {
-	from, to  time.Time
+	from, to time.Time
+	// step is the resolution of the history that it came from.
+	step      time.Duration
 	whole     history.Stats
 	workloads map[string]*history.Stats
 }
@@ -30,7 +32,7 @@ func (s Sources) period(ctx context.Context, v *view, from, to time.Time) (*peri
 	if err != nil {
 		return nil, err
 	}
-	p := &period{from: result.From, to: result.To, workloads: map[string]*history.Stats{}}
+	p := &period{from: result.From, to: result.To, step: result.Step, workloads: map[string]*history.Stats{}}
 	if p.to.After(v.Now) {
 		p.to = v.Now
 	}
@@ -52,12 +54,22 @@ func (s Sources) compare(ctx context.Context, v *view) (*comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	earlierFrom, earlierTo := now.from.Add(-v.To.Sub(from)), now.from
 	if v.Chosen(compareMenu) == "yesterday" {
-		earlierFrom, earlierTo = from.Add(-day), v.To.Add(-day)
+		before, err := s.period(ctx, v, from.Add(-day), v.To.Add(-day))
+		return &comparison{now, before}, err
 	}
-	before, err := s.period(ctx, v, earlierFrom, earlierTo)
+	before, err := s.periodUpTo(ctx, v, now.from, v.To.Sub(from))
 	return &comparison{now, before}, err
+}
+
+// periodUpTo never passes end, as a query does when it is widened to the coarser steps of older history.
+func (s Sources) periodUpTo(ctx context.Context, v *view, end time.Time, length time.Duration) (*period, error) {
+	p, err := s.period(ctx, v, end.Add(-length), end)
+	if err != nil || !p.to.After(end) {
+		return p, err
+	}
+	end = end.Truncate(p.step)
+	return s.period(ctx, v, end.Add(-length), end)
 }
 
 func (c *comparison) Now() string       { return moment(c.now.from) + " to " + moment(c.now.to) }
@@ -68,15 +80,19 @@ type figureRow struct{ Name, Before, Now, Change string }
 
 func (c *comparison) Figures() (rows []figureRow) {
 	add := func(name string, unit chart.Unit, before, now float64) {
-		rows = append(rows, figureRow{name, unit.Format(before), unit.Format(now), change(before, now)})
+		describe := change
+		if unit == chart.Percent {
+			describe = changeInPoints
+		}
+		rows = append(rows, figureRow{name, unit.Format(before), unit.Format(now), describe(before, now)})
 	}
 	figure := func(name string, unit chart.Unit, m measure) { add(name, unit, m(&c.before.whole), m(&c.now.whole)) }
 	figure("TTFT p50", chart.Milliseconds, ttft.at(.5))
 	figure("TTFT p95", chart.Milliseconds, ttft.at(.95))
 	figure("TPOT p95", chart.Milliseconds, tpot.at(.95))
 	figure("Total time p95", chart.Milliseconds, total.at(.95))
-	add("RPM, mean", chart.Count, c.before.rate(received), c.now.rate(received))
-	add("TPM, mean", chart.Count, c.before.rate(tokens), c.now.rate(tokens))
+	add("Requests per minute", chart.Count, c.before.rate(received), c.now.rate(received))
+	add("Tokens per minute", chart.Count, c.before.rate(tokens), c.now.rate(tokens))
 	figure("Errors", chart.Percent, errorRate)
 	figure("429s", chart.Percent, limitedRate)
 	figure("Cache hit rate", chart.Percent, cacheHitRate)

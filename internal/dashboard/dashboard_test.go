@@ -22,6 +22,7 @@ import (
 	"github.com/hopwatch/hopwatch/internal/history"
 	"github.com/hopwatch/hopwatch/internal/monitor"
 	"github.com/hopwatch/hopwatch/internal/notable"
+	"github.com/hopwatch/hopwatch/internal/store"
 	"github.com/hopwatch/hopwatch/internal/testenv"
 	"github.com/hopwatch/hopwatch/tracing"
 )
@@ -61,13 +62,17 @@ func incident() (records []*tracing.Record) {
 }
 
 func site(t *testing.T, records []*tracing.Record, states ...alerts.State) http.Handler {
+	return siteOn(t, nil, records, states...)
+}
+
+func siteOn(t *testing.T, s store.Store, records []*tracing.Record, states ...alerts.State) http.Handler {
 	t.Helper()
 	cfg := &configs.Config{Telemetry: configs.Telemetry{AccessLog: "off"}, Teams: map[string]*configs.Team{"search": {MonthlyBudget: 500}}}
 	views, err := monitor.New(cfg, slog.Default())
 	if err != nil {
 		t.Fatal(err)
 	}
-	past, board := history.Open(nil, slog.Default()), notable.Open(nil, views.Recent(), slog.Default())
+	past, board := history.Open(s, slog.Default()), notable.Open(nil, views.Recent(), slog.Default())
 	t.Cleanup(func() { _, _, _ = past.Close(), board.Close(), views.Close(context.Background()) })
 	for _, r := range records {
 		past.Observe(r)
@@ -118,8 +123,8 @@ func TestPagesSayWhatHappened(t *testing.T) {
 	for address, phrases := range map[string][]string{
 		"/":                                 {"in upstream_queue", "health, of 100", "was 1 ms", "in the last full minute", "RPM of workload chat", "workload limit 600"},
 		"/?workload=chat":                   {"workload limit 600"},
-		"/?compare=yesterday":               {"p95 yesterday", "Comparison"},
-		"/?compare=before&at=" + release:    {"Figure Before"},
+		"/?compare=yesterday":               {"p95 yesterday", "Figure Yesterday", "% +0.1 pt 429s", "429s 0% 0% 0 pt"},
+		"/?compare=before&at=" + release:    {"Figure Before", "health is for the time since"},
 		"/?range=365d":                      {"Where TTFT goes", "mean of the last full 24 h"},
 		"/?team=" + url.QueryEscape(markup): {"Nothing matches these filters"},
 		"/requests":                         {"502 upstream_broke", markup},
@@ -132,9 +137,29 @@ func TestPagesSayWhatHappened(t *testing.T) {
 	}
 }
 
+func TestTheTimeBeforeAMomentHoldsNothingFromAfterIt(t *testing.T) {
+	// History has steps of 5 minutes for the 14 hours since, and only of 15 for the 14 before.
+	release := time.Now().UTC().Add(-14 * time.Hour).Truncate(time.Hour).Add(5 * time.Minute)
+	pages := site(t, []*tracing.Record{stream(release.Add(-time.Hour), 0), stream(release.Add(time.Minute), 900*time.Millisecond)})
+	wantText(t, get(t, pages, "/?range=24h&compare=before&at="+release.Format(formTime), 200), "TTFT p95 100 ms 1 s")
+}
+
 func TestAFiringAlertLeadsEvenWithNoTraffic(t *testing.T) {
 	pages := site(t, nil, alerts.State{Name: "quiet", State: "ok"}, alerts.State{Name: "slow-start", State: "firing"})
 	wantText(t, get(t, pages, "/", 200), "1 alert is firing: slow-start", "Send a request through")
+}
+
+type unreachable struct{ store.Store }
+
+func (unreachable) ReadSheet(context.Context, string, store.Visitor) error {
+	return os.ErrDeadlineExceeded
+}
+
+func TestEveryPageOfFiguresSaysWhenTheStoreIsDown(t *testing.T) {
+	pages := siteOn(t, unreachable{}, nil)
+	for _, address := range []string{"/", "/upstreams", "/usage"} {
+		wantText(t, get(t, pages, address, 200), "The store cannot be read")
+	}
 }
 
 func TestMistakesAreExplained(t *testing.T) {

@@ -56,5 +56,20 @@ func change(before, now float64) string {
 	if ratio >= 2 {
 		return fmt.Sprintf("×%.1f", ratio)
 	}
-	return fmt.Sprintf("%+d%%", int(math.Round(100*(ratio-1))))
+	return signed(math.Round(100*(ratio-1))) + "%"
+}
+
+// changeInPoints is for percentages, whose ratio says nothing when they start from 0.
+func changeInPoints(before, now float64) string {
+	if math.IsNaN(now - before) {
+		return absent
+	}
+	return signed(math.Round(10*(now-before))/10) + " pt"
+}
+
+func signed(n float64) string {
+	if n == 0 {
+		return "0"
+	}
+	return fmt.Sprintf("%+g", n)
 }

@@ -16,6 +16,7 @@ import (
 )
 
 type upstreamsPage struct {
+	Partial         bool
 	Upstreams       []upstreamRow
 	Limits, Budgets []gauge
 	LimitsError     error
@@ -52,7 +53,7 @@ func (s Sources) upstreams(r *http.Request, v *view) (*upstreamsPage, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &upstreamsPage{Budgets: s.budgets(), Alerts: s.Alerts()}
+	p := &upstreamsPage{Partial: result.Partial, Budgets: s.budgets(), Alerts: s.Alerts()}
 	for _, status := range s.Upstreams() {
 		stats := &history.Stats{}
 		if i := slices.IndexFunc(result.Groups, func(g history.Group) bool { return g.Key.Upstream == status.Name }); i >= 0 {

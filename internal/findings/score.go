@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/hopwatch/hopwatch/internal/history"
 )
 
@@ -50,7 +52,7 @@ func Score(now, usual *history.Stats) (Health, bool) {
 
 func shareTerm(name string, count, all int64, perPercent, most float64) Term {
 	share := 100 * float64(count) / float64(all)
-	return Term{name, fmt.Sprintf("%.1f%% of %s requests", share, whole(float64(all))), min(share*perPercent, most)}
+	return Term{name, fmt.Sprintf("%.1f%% of %s", share, english.Plural(int(all), "request", "")), min(share*perPercent, most)}
 }
 
 func latencyTerm(name string, now, usual *history.Sketch, most float64) Term {
