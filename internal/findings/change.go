@@ -47,7 +47,7 @@ func (r rise) in(s series) (found change, ok bool) {
 		if lowestSince = min(lowestSince, values[i]); !r.clears(lowestSince, lowest, 0) {
 			break
 		}
-		if usual, spread := medianAndSpread(values[:i]); r.clears(lowestSince, usual, spread) {
+		if usual, spread := usualOf(values[:i]); r.clears(lowestSince, usual, spread) {
 			since := windows[i].start
 			calm := i - 1
 			for calm > 0 && !r.clears(values[calm-1], usual, spread) {
@@ -70,6 +70,15 @@ func (r rise) trim(s series) series {
 
 func (r rise) clears(value, usual, spread float64) bool {
 	return value >= usual*r.factor && value-usual >= max(r.margin, noiseMargin*spread)
+}
+
+// usualOf returns the median and spread of the windows before a rise. The last may hold the
+// rise's start, and of only two it would pass for noise so wide that nothing could clear it.
+func usualOf(earlier []float64) (usual, spread float64) {
+	if len(earlier) == 2 && earlier[1] > earlier[0] {
+		return earlier[0], 0
+	}
+	return medianAndSpread(earlier)
 }
 
 // medianAndSpread also returns the median absolute deviation. An earlier incident moves neither much.

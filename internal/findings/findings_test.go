@@ -132,6 +132,15 @@ func TestEachIncidentIsFoundAlone(t *testing.T) {
 	}
 }
 
+func TestAnEarlyIncidentIsFoundWhereverInAPointItBegins(t *testing.T) {
+	for onset := 11; onset < 30; onset++ {
+		p := past{onset: seconds(onset), length: seconds(onset + 27), app: func(l *load) { l.cached, l.seen = 0, 0 }}
+		if found, _ := p.find(t); len(found) != 1 || found[0].Kind != findings.CacheBroke {
+			t.Errorf("from %s: %+v", p.onset, found)
+		}
+	}
+}
+
 func TestWhatIsNotAnIncidentRaisesNothing(t *testing.T) {
 	for name, p := range map[string]past{
 		"healthy growth":                  {app: func(l *load) { l.served, l.queue = 30, 20*ms }, batch: func(l *load) { l.served = 20 }},
