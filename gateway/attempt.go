@@ -29,12 +29,13 @@ var (
 
 // attempt is one try at one target. It reads the reply and never writes to the caller.
 type attempt struct {
-	exchange *exchange
-	upstream *upstream.Upstream
-	model    string
-	edits    wire.Edits
-	spanID   [8]byte
-	header   *bytebufferpool.ByteBuffer
+	exchange   *exchange
+	upstream   *upstream.Upstream
+	model      string
+	edits      wire.Edits
+	spanID     [8]byte
+	header     *bytebufferpool.ByteBuffer
+	bodyPieces [4][]byte
 
 	target *route.Target
 	use    route.Call
@@ -49,7 +50,7 @@ type attempt struct {
 	reply     upstream.Reply
 	requestID string
 	streamed  bool
-	stream    wire.Stream
+	stream    *wire.Stream // nil unless streamed
 	document  wire.Document
 
 	// ready holds the bytes that may go to the caller, and seen says what is in them.
@@ -111,7 +112,7 @@ func (a *attempt) readHeaders() {
 		return
 	}
 	if a.streamed = a.isEventStream(); a.streamed {
-		a.stream.Reset(x.endpoint.API, a.edits.AskUsage)
+		a.stream = wire.NewStream(x.endpoint.API, a.edits.AskUsage)
 	} else {
 		a.document.Reset(x.endpoint.API)
 	}
@@ -127,9 +128,12 @@ func (a *attempt) readHeaders() {
 
 func (a *attempt) send() error {
 	x := a.exchange
-	defer func() { scraps.Put(a.header); a.header = nil }()
+	defer func() {
+		scraps.Put(a.header)
+		a.header, a.bodyPieces = nil, [len(a.bodyPieces)][]byte{} // A long stream must not hold its prompt.
+	}()
 	request := upstream.Request{Method: x.record.Method, Path: x.upstreamPath(), Query: x.request.URI().QueryString(), Header: a.header.B}
-	request.Body = x.fields.AppendEdited(make([][]byte, 0, 6), x.body.B, a.edits)
+	request.Body = x.fields.AppendEdited(a.bodyPieces[:0], x.body.B, a.edits)
 	return a.upstream.Do(a.tether, &request, &a.reply)
 }
 

@@ -120,9 +120,8 @@ func (x *exchange) freeze(r *tracing.Record, end time.Time) {
 		streamed -= r.Tokens.Reasoning
 	}
 	x.timeline.Freeze(r, end, streamed)
-	r.Attempts = make([]tracing.Attempt, len(x.attempts))
-	for i, a := range x.attempts {
-		r.Attempts[i] = a.summary(r.Time)
+	for _, a := range x.attempts {
+		r.Attempts = append(r.Attempts, a.summary(r.Time))
 	}
 }
 

@@ -63,20 +63,24 @@ func (g *Gateway) begin(c *client, ctx *fasthttp.RequestCtx) *exchange {
 		c.arrived = time.Now()
 	}
 	header := &ctx.Request.Header
-	c.exchange = exchange{
-		gateway: g, snapshot: g.snapshot.Load(), client: c, request: &ctx.Request,
-		reply:    replyWriter{client: c, request: header},
-		timeline: tracing.Timeline{Arrived: c.arrived},
-		record: &tracing.Record{
-			ID:    tracing.NewRequestID(),
-			Trace: g.options.Sampler.Start(header.Peek("Traceparent"), header.Peek("Tracestate")),
-		},
-	}
-	x := &c.exchange
-	x.attempts = c.attemptsRoom[:0]
-	x.viaTrustedProxy = x.snapshot.trusts(c.RemoteAddr())
+	x := &c.exchange // The last one's close has zeroed it.
+	x.gateway, x.snapshot, x.client, x.request = g, g.snapshot.Load(), c, &ctx.Request
+	x.reply, x.attempts, x.timeline.Arrived = replyWriter{client: c, request: header}, c.attemptsRoom[:0], c.arrived
+	x.record = newRecord()
+	x.record.Trace = g.options.Sampler.Start(header.Peek("Traceparent"), header.Peek("Tracestate"))
+	x.viaTrustedProxy = x.snapshot.trusts(c)
 	x.timeline.Lead, c.handshake = x.lead(), 0
 	return x
+}
+
+// newRecord makes room for the usual single attempt in the same allocation.
+func newRecord() *tracing.Record {
+	r := new(struct {
+		tracing.Record
+		first [1]tracing.Attempt
+	})
+	r.ID, r.Attempts = tracing.NewRequestID(), r.first[:0]
+	return &r.Record
 }
 
 func (x *exchange) open() bool { return x.record != nil }

@@ -57,14 +57,14 @@ func (x *exchange) forward(a *attempt) error {
 }
 
 func (x *exchange) noteRelayed(a *attempt, seen wire.Seen, stall time.Duration) {
-	chunk := tracing.Chunk{
-		Arrived: a.reply.Arrived, Written: time.Now(), Stall: stall,
-		Outputs: a.stream.Outputs - a.relayedOutputs, Text: seen&wire.SeenText != 0,
+	chunk := tracing.Chunk{Arrived: a.reply.Arrived, Written: time.Now(), Stall: stall, Text: seen&wire.SeenText != 0}
+	if a.streamed {
+		chunk.Outputs = a.stream.Outputs - a.relayedOutputs
 	}
 	if chunk.Outputs > min(a.relayedOutputs, 1) { // The first output, or several at once.
 		chunk.PausedAt = socket.PauseAround(chunk.Arrived)
 	}
-	a.relayedOutputs = a.stream.Outputs
+	a.relayedOutputs += chunk.Outputs
 	x.timeline.Relayed(chunk)
 }
 

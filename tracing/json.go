@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -84,7 +85,8 @@ func (t Timing) appendJSON(dst []byte, key string) []byte {
 func (p *Phases) appendJSON(dst []byte) []byte {
 	dst = append(dst, `,"phases":{`...)
 	opening := `"`
-	for phase, figure := range p {
+	for phase := range p {
+		figure := &p[phase]
 		if !figure.Happened() {
 			continue
 		}
@@ -119,7 +121,7 @@ func (r *Record) appendAttempts(dst []byte) []byte {
 	opening := `,"attempts":[{"upstream":`
 	for i := range r.Attempts {
 		attempt := &r.Attempts[i]
-		dst = gjson.AppendJSONString(append(dst, opening...), clipText(attempt.Upstream))
+		dst = appendQuoted(append(dst, opening...), attempt.Upstream)
 		dst = appendNonZero(dst, `,"status":`, int64(attempt.Status))
 		dst = appendText(dst, `,"outcome":`, string(attempt.Outcome))
 		dst = strconv.AppendBool(append(dst, `,"reused":`...), attempt.Reused)
@@ -142,8 +144,12 @@ func appendTime(dst []byte, t time.Time) []byte {
 
 // appendMillis uses no floating point, so printed parts add up to printed totals.
 func appendMillis(dst []byte, key string, d time.Duration) []byte {
+	return appendInMillis(append(dst, key...), d)
+}
+
+func appendInMillis(dst []byte, d time.Duration) []byte {
 	micros := max(d.Microseconds(), 0)
-	dst = appendInt(dst, key, micros/1000)
+	dst = strconv.AppendInt(dst, micros/1000, 10)
 	if micros%1000 == 0 {
 		return dst
 	}
@@ -182,9 +188,21 @@ func appendText(dst []byte, key, text string) []byte {
 	if text == "" {
 		return dst
 	}
-	dst, text = append(dst, key...), clipText(text)
+	return appendQuoted(append(dst, key...), text)
+}
+
+// verbatim marks the bytes that gjson does not escape.
+var verbatim = func() (marks [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		marks[c] = !strings.ContainsRune(`"\<>&`, c)
+	}
+	return marks
+}()
+
+func appendQuoted(dst []byte, text string) []byte {
+	text = clipText(text)
 	for i := range len(text) {
-		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+		if !verbatim[text[i]] {
 			return gjson.AppendJSONString(dst, text)
 		}
 	}

@@ -109,10 +109,9 @@ func (s sample) failed(kind string, err error) sample {
 }
 
 func (s sample) read(body io.Reader, due time.Time) sample {
-	var stream wire.Stream
 	var events []byte
 	var seen wire.Seen
-	stream.Reset(wire.Chat, false)
+	stream := wire.NewStream(wire.Chat, false)
 	for buffer, ended := make([]byte, 4<<10), false; ; {
 		n, err := body.Read(buffer)
 		elapsed := time.Since(due)
@@ -125,7 +124,7 @@ func (s sample) read(body io.Reader, due time.Time) sample {
 		s.readTimingComment(events)
 		if errors.Is(err, io.EOF) || (err != nil && ended) {
 			stream.Flush(nil)
-			return s.judged(&stream)
+			return s.judged(stream)
 		}
 		if err != nil {
 			return s.failed("broken_stream", err)

@@ -25,8 +25,7 @@ func TestErrorsHaveTheAPIsShape(t *testing.T) {
 func TestTheSDKRaisesOnAFailureEvent(t *testing.T) {
 	for _, api := range []API{Chat, Completions, Responses, Messages} {
 		for _, ending := range []string{"", "\n", "\n\n", "\n\ndata: {\"half"} {
-			var s Stream
-			s.Reset(api, false)
+			s := NewStream(api, false)
 			out, _ := s.Feed(nil, []byte(`data: {"sequence_number":4}`+ending))
 			out, _ = s.Flush(out)
 			out = s.AppendFailure(out, "upstream_broke", "It\nbroke.")

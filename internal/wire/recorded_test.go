@@ -99,8 +99,7 @@ func (r recording) checkFirsts(t *testing.T, api API, body string) {
 }
 
 func firstEvent(api API, body string, sought Seen) (index int, found bool) {
-	var s Stream
-	s.Reset(api, false)
+	s := NewStream(api, false)
 	index = -1
 	for line := range strings.Lines(body) {
 		if strings.HasPrefix(line, "data:") {

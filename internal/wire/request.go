@@ -214,11 +214,17 @@ func findOption(candidates []option, key []byte) option {
 		key = []byte(unescape(key))
 	}
 	for _, o := range candidates {
-		if bytes.EqualFold(key, []byte(optionKeys[o])) {
+		if mayFoldTo(key, optionKeys[o]) && bytes.EqualFold(key, []byte(optionKeys[o])) {
 			return o
 		}
 	}
 	return optionNone
+}
+
+// mayFoldTo rules out most keys by their ends. Some letters beyond ASCII fold to ones within it.
+func mayFoldTo(key []byte, name string) bool {
+	alike := func(c, lower byte) bool { return c|0x20 == lower || c >= utf8.RuneSelf }
+	return len(key) >= len(name) && alike(key[0], name[0]) && alike(key[len(key)-1], name[len(name)-1])
 }
 
 // unescape decodes the inside of a string that the scanner found flawless.

@@ -24,7 +24,6 @@ func chatRequest(size int) []byte {
 func TestOnlyTheModelsNameIsAllocated(t *testing.T) {
 	var (
 		r Request
-		s Stream
 		d Document
 	)
 	body, pieces, out := chatRequest(1024), make([][]byte, 0, 8), make([]byte, 0, 1024)
@@ -34,8 +33,7 @@ func TestOnlyTheModelsNameIsAllocated(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.AppendEdited(pieces, body, Edits{Model: "other", AskUsage: true})
-		s.Reset(Chat, true)
-		s.Feed(out, stream)
+		NewStream(Chat, true).Feed(out, stream)
 		d.Reset(Chat)
 		d.Feed(chatReply)
 		d.Finish()
@@ -76,9 +74,8 @@ func BenchmarkInspect(b *testing.B) {
 }
 
 func BenchmarkDeltaEvent(b *testing.B) {
-	var s Stream
 	var out []byte
-	s.Reset(Chat, true)
+	s := NewStream(Chat, true)
 	compare(b, deltaEvent[len("data: "):], "choices.0.delta.content", func() { out, _ = s.Feed(out[:0], deltaEvent) })
 }
 

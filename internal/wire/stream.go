@@ -52,11 +52,9 @@ type Stream struct {
 	passing      bool // the event is too large to hold
 }
 
-// Reset readies s for a new stream. With hideUsage, the chunk that holds only
-// usage is read but not given out.
-func (s *Stream) Reset(api API, hideUsage bool) {
-	s.discardHeld()
-	*s = Stream{reply: replyReader{api: api}, hideUsage: hideUsage && (api == Chat || api == Completions)}
+// NewStream begins a stream. With hideUsage, the chunk that holds only usage is read but not given out.
+func NewStream(api API, hideUsage bool) *Stream {
+	return &Stream{reply: replyReader{api: api}, hideUsage: hideUsage && (api == Chat || api == Completions)}
 }
 
 // Header is as [Document.Header].

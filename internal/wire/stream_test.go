@@ -62,10 +62,9 @@ type relayed struct {
 
 // relay feeds input in pieces of the given sizes, wiping each after use.
 func relay(api API, hideUsage bool, input string, sizes ...int) relayed {
-	var s Stream
 	var out []byte
 	var all, seen Seen
-	s.Reset(api, hideUsage)
+	s := NewStream(api, hideUsage)
 	for i := 0; input != ""; i++ {
 		piece := []byte(input[:min(len(input), sizes[i%len(sizes)])])
 		input = input[len(piece):]
@@ -79,8 +78,7 @@ func relay(api API, hideUsage bool, input string, sizes ...int) relayed {
 
 func TestEachEventLeavesWholeWithItsFacts(t *testing.T) {
 	for _, c := range fixtures {
-		var s Stream
-		s.Reset(c.api, false)
+		s := NewStream(c.api, false)
 		for i, data := range c.data {
 			event := events(data)
 			early, _ := s.Feed(nil, []byte(event[:len(event)-1]))

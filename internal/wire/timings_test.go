@@ -36,8 +36,7 @@ func TestEachProvidersTimingsAreNormalised(t *testing.T) {
 		"impossible":             {headers: "X-Queue-Time: -5\nOpenai-Processing-Ms: \nReq-Cost-Time: 1e300\nServer-Timing: server_ttft;dur=NaN"},
 	} {
 		for _, size := range []int{1, 1000} {
-			var s Stream
-			s.Reset(Chat, false)
+			s := NewStream(Chat, false)
 			for line := range strings.Lines(c.headers) {
 				name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": ")
 				s.Header([]byte(name), []byte(value))
