@@ -29,7 +29,9 @@ func (x *exchange) close(err error) {
 		x.fail(failureOf(err))
 	}
 	x.freeze(x.record, time.Now())
+	x.client.socket.TakeTurns()
 	g.options.Sink(x.record)
+	x.client.socket.TakeTurns()
 	for i, a := range x.attempts {
 		x.warnOfUpstream(a)
 		a.release()
