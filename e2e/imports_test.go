@@ -13,11 +13,12 @@ const module = "github.com/hopwatch/hopwatch/"
 
 // mayImport lists what each package may import from this module, its tests aside.
 var mayImport = map[string][]string{
-	"gateway":            {"middleware", "ratelimit", "tracing", "configs", "internal/wire", "internal/socket", "internal/upstream", "internal/route", "internal/recall", "internal/waiting"},
-	"middleware":         {"configs", "ratelimit", "internal/wire"},
+	"gateway":            {"middleware", "ratelimit", "tracing", "configs", "internal/wire", "internal/socket", "internal/upstream", "internal/route", "internal/recall", "internal/waiting", "internal/timeline"},
+	"middleware":         {"configs", "ratelimit"},
 	"ratelimit":          {},
 	"tracing":            {},
 	"configs":            {},
+	"internal/timeline":  {"tracing"},
 	"internal/wire":      {},
 	"internal/recall":    {},
 	"internal/socket":    {},

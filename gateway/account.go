@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/hopwatch/hopwatch/internal/timeline"
 	"github.com/hopwatch/hopwatch/internal/wire"
 	"github.com/hopwatch/hopwatch/tracing"
 )
@@ -41,13 +42,13 @@ func (a *attempt) tokens() tracing.Tokens {
 	return tokens
 }
 
-func (a *attempt) call() tracing.Call {
+func (a *attempt) call() timeline.Call {
 	r, reported := &a.reply, a.facts().Timings
-	return tracing.Call{
+	return timeline.Call{
 		Started: r.Started, Connected: r.Connected, Sent: r.Sent, FirstOutput: a.firstOutput, Ended: a.ended,
 		Sending: r.Sending, RoundTrip: r.RoundTrip, Reused: r.Reused,
 		Streamed: a.streamed || (r.Status == 0 && a.exchange.fields.Stream),
-		Report:   tracing.Report{Queue: timing(reported.Queue), Prefill: timing(reported.Prefill), Decode: timing(reported.Decode), Total: timing(reported.Total)},
+		Report:   timeline.Report{Queue: timing(reported.Queue), Prefill: timing(reported.Prefill), Decode: timing(reported.Decode), Total: timing(reported.Total)},
 		Unloaded: a.unloaded,
 	}
 }

@@ -90,43 +90,6 @@ func (x *exchange) refuse(f *failure) {
 	_ = x.reply.finishWith(wire.AppendError(nil, x.api(), f.status, f.code, f.param, f.message)) // As in fail.
 }
 
-// syncTimeline brings in the instants that the connections have noted.
-func (x *exchange) syncTimeline() {
-	x.timeline.Upload = x.client.upload
-	if x.serving != nil {
-		x.timeline.Call = x.serving.call()
-	}
-}
-
-// freeze completes r for a request that ended at end.
-func (x *exchange) freeze(r *tracing.Record, end time.Time) {
-	if r.Status = x.reply.status; r.Status == 0 {
-		r.Status = statusClientLeft
-	}
-	if x.endpoint != nil {
-		r.Endpoint, r.Operation = x.endpoint.Path, x.endpoint.Operation
-	}
-	a := x.serving
-	if a == nil {
-		x.syncTimeline()
-		x.timeline.Freeze(r, end, 0)
-		return
-	}
-	a.estimateQueue()
-	x.syncTimeline()
-	r.Upstream, r.UpstreamModel, r.UpstreamRequestID = a.upstream.Name, a.model, a.requestID
-	r.Tokens, r.ToolCalls = a.tokens(), a.facts().ToolCalls
-	r.Cost, r.Priced = a.cost(r.Tokens)
-	streamed := r.Tokens.Output
-	if !a.facts().StreamedReasoning {
-		streamed -= r.Tokens.Reasoning
-	}
-	x.timeline.Freeze(r, end, streamed)
-	for _, a := range x.attempts {
-		r.Attempts = append(r.Attempts, a.summary(r.Time))
-	}
-}
-
 // warnOfUpstream logs the cause that the caller's error leaves out.
 func (x *exchange) warnOfUpstream(a *attempt) {
 	if a.failed() && a.upstreamAtFault() {

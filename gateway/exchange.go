@@ -8,6 +8,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/hopwatch/hopwatch/internal/route"
+	"github.com/hopwatch/hopwatch/internal/timeline"
 	"github.com/hopwatch/hopwatch/internal/waiting"
 	"github.com/hopwatch/hopwatch/internal/wire"
 	"github.com/hopwatch/hopwatch/middleware"
@@ -23,7 +24,7 @@ type exchange struct {
 	client   *client
 	request  *fasthttp.Request
 	reply    replyWriter
-	timeline tracing.Timeline
+	timeline timeline.Timeline
 	record   *tracing.Record
 
 	viaTrustedProxy bool
@@ -71,16 +72,6 @@ func (g *Gateway) begin(c *client, ctx *fasthttp.RequestCtx) *exchange {
 	x.viaTrustedProxy = x.snapshot.trusts(c)
 	x.timeline.Lead, c.handshake = x.lead(), 0
 	return x
-}
-
-// newRecord makes room for the usual single attempt in the same allocation.
-func newRecord() *tracing.Record {
-	r := new(struct {
-		tracing.Record
-		first [1]tracing.Attempt
-	})
-	r.ID, r.Attempts = tracing.NewRequestID(), r.first[:0]
-	return &r.Record
 }
 
 func (x *exchange) open() bool { return x.record != nil }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hopwatch/hopwatch/configs"
 	"github.com/hopwatch/hopwatch/internal/recall"
+	"github.com/hopwatch/hopwatch/internal/timeline"
 	"github.com/hopwatch/hopwatch/internal/waiting"
 	"github.com/hopwatch/hopwatch/middleware"
 	"github.com/hopwatch/hopwatch/ratelimit"
@@ -49,7 +50,7 @@ type Gateway struct {
 	outages   warnings
 	room      waiting.Room
 	// What has been learned of upstreams' speeds and of callers' prompts.
-	estimator tracing.QueueEstimator
+	estimator timeline.QueueEstimator
 	prompts   *recall.Table
 
 	// running ends, with errShuttingDown, when requests in flight must stop.

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/hopwatch/hopwatch/internal/socket"
+	"github.com/hopwatch/hopwatch/internal/timeline"
 	"github.com/hopwatch/hopwatch/internal/wire"
-	"github.com/hopwatch/hopwatch/tracing"
 )
 
 // maxWrite stops the joining of reply bytes that have already arrived.
@@ -57,7 +57,7 @@ func (x *exchange) forward(a *attempt) error {
 }
 
 func (x *exchange) noteRelayed(a *attempt, seen wire.Seen, stall time.Duration) {
-	chunk := tracing.Chunk{Arrived: a.reply.Arrived, Written: time.Now(), Stall: stall, Text: seen&wire.SeenText != 0}
+	chunk := timeline.Chunk{Arrived: a.reply.Arrived, Written: time.Now(), Stall: stall, Text: seen&wire.SeenText != 0}
 	if a.streamed {
 		chunk.Outputs = a.stream.Outputs - a.relayedOutputs
 	}

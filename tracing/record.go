@@ -1,6 +1,5 @@
-// Package tracing says where a request's time went. A [Timeline] collects
-// instants while the request runs and freezes into a [Record], of which the
-// access log, metrics and OpenTelemetry spans are views.
+// Package tracing says where a request's time went. Each request ends as a
+// [Record], of which the access log, metrics and OpenTelemetry spans are views.
 package tracing
 
 import "time"

@@ -71,15 +71,6 @@ func NewSpanID() (id [8]byte) {
 	return id
 }
 
-// NewRequestID returns "req_" and 96 random bits in hexadecimal.
-func NewRequestID() string {
-	var random [12]byte
-	binary.BigEndian.PutUint64(random[:], rand.Uint64())
-	binary.BigEndian.PutUint32(random[8:], rand.Uint32())
-	id := append(make([]byte, 0, 32), "req_"...)
-	return string(hex.AppendEncode(id, random[:]))
-}
-
 const (
 	traceparentLength = 55
 	// maxTracestate is what W3C Trace Context asks every hop to pass on.

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"html"
 	"log/slog"
@@ -32,7 +33,7 @@ const markup = `"><b id=injected>`
 func stream(at time.Time, queue time.Duration) *tracing.Record {
 	const prefill = 100 * time.Millisecond
 	r := &tracing.Record{
-		Time: at, ID: tracing.NewRequestID(), Team: "search", Workload: "chat", Model: "small", Route: "small", Upstream: "vllm",
+		Time: at, ID: "req_" + rand.Text(), Team: "search", Workload: "chat", Model: "small", Route: "small", Upstream: "vllm",
 		Stream: true, Status: 200, Outcome: tracing.OK, TTFT: tracing.Known(queue + prefill), TPOT: tracing.Known(time.Millisecond),
 		Total: queue + 2*prefill, Tokens: tracing.Tokens{Input: 100, Output: 100, Source: tracing.Reported},
 	}

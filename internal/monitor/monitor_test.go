@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"log/slog"
@@ -32,7 +33,7 @@ func start(t testing.TB, accessLog string) *Monitor {
 func served(model string) *tracing.Record {
 	short := tracing.Figure{Duration: 42 * time.Microsecond, Source: tracing.Measured}
 	return &tracing.Record{
-		Time: time.Now(), ID: tracing.NewRequestID(), Trace: tracing.Sampler{}.Start(nil, nil), Endpoint: "/v1/chat/completions",
+		Time: time.Now(), ID: "req_" + rand.Text(), Trace: tracing.Sampler{}.Start(nil, nil), Endpoint: "/v1/chat/completions",
 		Workload: "app", Model: model, Route: "gpt-*", Upstream: "gpu", UpstreamModel: model, Status: 200, Outcome: tracing.OK,
 		Total: time.Second, TTFT: tracing.Known(time.Millisecond), TPOT: tracing.Known(time.Millisecond),
 		Phases: tracing.Phases{

@@ -1,6 +1,10 @@
-package tracing
+package timeline
 
-import "time"
+import (
+	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
+)
 
 // reportSlack is how far a reported figure may exceed the measured wait, beyond
 // the round trip, and still be believed: providers round to whole milliseconds.
@@ -9,28 +13,28 @@ const reportSlack = time.Millisecond
 // ledger shares out a length of time. No phase gets more than is left, so the
 // phases are never negative and always add up.
 type ledger struct {
-	phases Phases
+	phases tracing.Phases
 	left   time.Duration
 }
 
-func (l *ledger) give(p Phase, d time.Duration, source Source) {
+func (l *ledger) give(p tracing.Phase, d time.Duration, source tracing.Source) {
 	d = min(max(d, 0).Truncate(time.Microsecond), l.left)
-	l.phases[p] = Figure{Duration: d, Source: source}
+	l.phases[p] = tracing.Figure{Duration: d, Source: source}
 	l.left -= d
 }
 
 // Phases divides the time up to end. What no other phase accounts for is the gateway's own.
-func (t *Timeline) Phases(end time.Time) Phases {
+func (t *Timeline) Phases(end time.Time) tracing.Phases {
 	l := ledger{left: t.elapsed(end)}
 	if !t.pace.firstOutput.IsZero() {
-		l.give(Decode, l.left-t.elapsed(t.pace.firstOutput), Measured)
+		l.give(tracing.Decode, l.left-t.elapsed(t.pace.firstOutput), tracing.Measured)
 	}
-	l.give(ClientToGateway, t.Lead+t.Upload, Measured)
+	l.give(tracing.ClientToGateway, t.Lead+t.Upload, tracing.Measured)
 	if t.Held > 0 {
-		l.give(GatewayWait, t.Held, Measured)
+		l.give(tracing.GatewayWait, t.Held, tracing.Measured)
 	}
 	if t.Failed > 0 {
-		l.give(FailedAttempts, t.Failed, Measured)
+		l.give(tracing.FailedAttempts, t.Failed, tracing.Measured)
 	}
 	if call := t.Call; !call.Started.IsZero() {
 		if !call.Ended.IsZero() { // Waiting for a slow reader is part of the reply's time, not the gateway's.
@@ -41,21 +45,21 @@ func (t *Timeline) Phases(end time.Time) Phases {
 		}
 		call.divide(&l, end)
 	}
-	l.give(GatewayOverhead, l.left, Measured)
+	l.give(tracing.GatewayOverhead, l.left, tracing.Measured)
 	return l.phases
 }
 
 func (c *Call) divide(l *ledger, end time.Time) {
 	if c.Connected.IsZero() {
-		l.give(UpstreamConnect, c.answered(end).Sub(c.Started), Measured)
+		l.give(tracing.UpstreamConnect, c.answered(end).Sub(c.Started), tracing.Measured)
 		return
 	}
 	if !c.Reused {
-		l.give(UpstreamConnect, c.Connected.Sub(c.Started), Measured)
+		l.give(tracing.UpstreamConnect, c.Connected.Sub(c.Started), tracing.Measured)
 	}
 	wait := c.Wait(end)
 	if !c.Sent.IsZero() {
-		l.give(UpstreamNetwork, c.Sending+c.answered(end).Sub(c.Sent)-wait, Estimated)
+		l.give(tracing.UpstreamNetwork, c.Sending+c.answered(end).Sub(c.Sent)-wait, tracing.Estimated)
 	}
 	if c.Streamed {
 		c.divideFirstOutput(l, wait)
@@ -84,58 +88,58 @@ func (c *Call) Wait(end time.Time) time.Duration {
 }
 
 // fits reports whether a reported figure can be true of a wait.
-func fits(reported Timing, wait time.Duration) bool {
+func fits(reported tracing.Timing, wait time.Duration) bool {
 	return reported.Known && reported.Duration >= 0 && reported.Duration <= wait+reportSlack
 }
 
 // believe returns a reported figure as a part of wait. One that is a little
 // too long is cut to fit, and is then no longer the upstream's own.
-func (c *Call) believe(reported Timing, wait time.Duration) (Figure, bool) {
+func (c *Call) believe(reported tracing.Timing, wait time.Duration) (tracing.Figure, bool) {
 	switch {
 	case !fits(reported, wait+c.RoundTrip):
-		return Figure{}, false
+		return tracing.Figure{}, false
 	case reported.Duration > wait:
-		return Figure{Duration: wait, Source: Derived}, true
+		return tracing.Figure{Duration: wait, Source: tracing.Derived}, true
 	}
-	return Figure{Duration: reported.Duration, Source: Reported}, true
+	return tracing.Figure{Duration: reported.Duration, Source: tracing.Reported}, true
 }
 
 func (c *Call) divideFirstOutput(l *ledger, wait time.Duration) {
 	if queue, ok := c.believe(c.Report.Queue, wait); ok {
-		l.give(UpstreamQueue, queue.Duration, queue.Source)
-		l.give(FirstToken, wait-queue.Duration, Derived)
+		l.give(tracing.UpstreamQueue, queue.Duration, queue.Source)
+		l.give(tracing.FirstToken, wait-queue.Duration, tracing.Derived)
 	} else if prefill, ok := c.believe(c.Report.Prefill, wait); ok {
-		l.give(UpstreamQueue, wait-prefill.Duration, Derived)
-		l.give(FirstToken, prefill.Duration, prefill.Source)
+		l.give(tracing.UpstreamQueue, wait-prefill.Duration, tracing.Derived)
+		l.give(tracing.FirstToken, prefill.Duration, prefill.Source)
 	} else if c.Unloaded.Known {
-		l.give(UpstreamQueue, wait-c.Unloaded.Duration, Estimated)
-		l.give(FirstToken, min(c.Unloaded.Duration, wait), Estimated)
+		l.give(tracing.UpstreamQueue, wait-c.Unloaded.Duration, tracing.Estimated)
+		l.give(tracing.FirstToken, min(c.Unloaded.Duration, wait), tracing.Estimated)
 	} else {
-		l.give(UpstreamQueue, 0, Unknown)
-		l.give(FirstToken, wait, Measured)
+		l.give(tracing.UpstreamQueue, 0, tracing.Unknown)
+		l.give(tracing.FirstToken, wait, tracing.Measured)
 	}
 }
 
 func (c *Call) divideWholeReply(l *ledger, wait time.Duration) {
 	if decode, ok := c.believe(c.Report.Decode, wait); ok {
 		c.divideFirstOutput(l, wait-decode.Duration)
-		if l.phases[UpstreamQueue].Source == Unknown {
-			l.phases[FirstToken].Source = Derived
+		if l.phases[tracing.UpstreamQueue].Source == tracing.Unknown {
+			l.phases[tracing.FirstToken].Source = tracing.Derived
 		}
-		l.give(Decode, decode.Duration, decode.Source)
+		l.give(tracing.Decode, decode.Duration, decode.Source)
 		return
 	}
 	queue, ok := c.believe(c.Report.Queue, wait)
 	if !ok {
-		l.give(UpstreamUnsplit, wait, Measured)
+		l.give(tracing.UpstreamUnsplit, wait, tracing.Measured)
 		return
 	}
-	l.give(UpstreamQueue, queue.Duration, queue.Source)
+	l.give(tracing.UpstreamQueue, queue.Duration, queue.Source)
 	rest := wait - queue.Duration
 	if prefill, ok := c.believe(c.Report.Prefill, rest); ok {
-		l.give(FirstToken, prefill.Duration, prefill.Source)
-		l.give(Decode, rest-prefill.Duration, Derived)
+		l.give(tracing.FirstToken, prefill.Duration, prefill.Source)
+		l.give(tracing.Decode, rest-prefill.Duration, tracing.Derived)
 	} else {
-		l.give(UpstreamUnsplit, rest, Derived)
+		l.give(tracing.UpstreamUnsplit, rest, tracing.Derived)
 	}
 }

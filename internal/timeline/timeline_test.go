@@ -1,9 +1,11 @@
-package tracing
+package timeline
 
 import (
 	"math/rand/v2"
 	"testing"
 	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
 )
 
 var timelineEpoch = time.Unix(1_700_000_000, 0)
@@ -13,7 +15,7 @@ func atMillis(ms float64) time.Time { return timelineEpoch.Add(millis(ms)) }
 func millis(ms float64) time.Duration { return time.Duration(ms * float64(time.Millisecond)) }
 
 // waitedOneSecond is a call that spent exactly a second at the upstream.
-func waitedOneSecond(streamed bool, report Report) Record {
+func waitedOneSecond(streamed bool, report Report) tracing.Record {
 	t := Timeline{Arrived: atMillis(0), Call: Call{
 		Started: atMillis(1), Connected: atMillis(1), Sent: atMillis(1), Ended: atMillis(1011),
 		RoundTrip: millis(10), Reused: true, Streamed: streamed, Report: report,
@@ -22,32 +24,34 @@ func waitedOneSecond(streamed bool, report Report) Record {
 		t.Call.FirstOutput = atMillis(1011)
 		t.Relayed(Chunk{Arrived: atMillis(1011), Written: atMillis(1012), Outputs: 1})
 	}
-	var r Record
+	var r tracing.Record
 	t.Freeze(&r, atMillis(1012), 1)
 	return r
 }
 
 func TestUpstreamTimeIsSplitByWhatCanBeTrue(t *testing.T) {
-	said := func(ms float64) Timing { return Known(millis(ms)) }
-	figure := func(ms float64, source Source) Figure { return Figure{millis(ms), source} }
+	said := func(ms float64) tracing.Timing { return tracing.Known(millis(ms)) }
+	figure := func(ms float64, source tracing.Source) tracing.Figure {
+		return tracing.Figure{Duration: millis(ms), Source: source}
+	}
 	for _, c := range []struct {
 		name                  string
 		whole                 bool
 		report                Report
-		queue, first, unsplit Figure
+		queue, first, unsplit tracing.Figure
 	}{
-		{name: "nothing", queue: figure(0, Unknown), first: figure(1000, Measured)},
-		{name: "queue", report: Report{Queue: said(700), Prefill: said(1)}, queue: figure(700, Reported), first: figure(300, Derived)},
-		{name: "prefill", report: Report{Prefill: said(200)}, queue: figure(800, Derived), first: figure(200, Reported)},
-		{name: "negative queue", report: Report{Queue: said(-5)}, queue: figure(0, Unknown), first: figure(1000, Measured)},
-		{name: "impossible queue", report: Report{Queue: said(5000), Prefill: said(200)}, queue: figure(800, Derived), first: figure(200, Reported)},
-		{name: "queue over by less than the round trip", report: Report{Queue: said(1005)}, queue: figure(1000, Derived), first: figure(0, Derived)},
-		{name: "whole reply", whole: true, unsplit: figure(1000, Measured)},
-		{name: "whole reply, prefill and decode", whole: true, report: Report{Prefill: said(200), Decode: said(500)}, queue: figure(300, Derived), first: figure(200, Reported)},
-		{name: "whole reply, queue alone", whole: true, report: Report{Queue: said(100)}, queue: figure(100, Reported), unsplit: figure(900, Derived)},
+		{name: "nothing", queue: figure(0, tracing.Unknown), first: figure(1000, tracing.Measured)},
+		{name: "queue", report: Report{Queue: said(700), Prefill: said(1)}, queue: figure(700, tracing.Reported), first: figure(300, tracing.Derived)},
+		{name: "prefill", report: Report{Prefill: said(200)}, queue: figure(800, tracing.Derived), first: figure(200, tracing.Reported)},
+		{name: "negative queue", report: Report{Queue: said(-5)}, queue: figure(0, tracing.Unknown), first: figure(1000, tracing.Measured)},
+		{name: "impossible queue", report: Report{Queue: said(5000), Prefill: said(200)}, queue: figure(800, tracing.Derived), first: figure(200, tracing.Reported)},
+		{name: "queue over by less than the round trip", report: Report{Queue: said(1005)}, queue: figure(1000, tracing.Derived), first: figure(0, tracing.Derived)},
+		{name: "whole reply", whole: true, unsplit: figure(1000, tracing.Measured)},
+		{name: "whole reply, prefill and decode", whole: true, report: Report{Prefill: said(200), Decode: said(500)}, queue: figure(300, tracing.Derived), first: figure(200, tracing.Reported)},
+		{name: "whole reply, queue alone", whole: true, report: Report{Queue: said(100)}, queue: figure(100, tracing.Reported), unsplit: figure(900, tracing.Derived)},
 	} {
 		p := waitedOneSecond(!c.whole, c.report).Phases
-		if p[UpstreamQueue] != c.queue || p[FirstToken] != c.first || p[UpstreamUnsplit] != c.unsplit || p[GatewayOverhead].Duration != millis(2) {
+		if p[tracing.UpstreamQueue] != c.queue || p[tracing.FirstToken] != c.first || p[tracing.UpstreamUnsplit] != c.unsplit || p[tracing.GatewayOverhead].Duration != millis(2) {
 			t.Errorf("%s: %v", c.name, p)
 		}
 	}
@@ -58,9 +62,9 @@ func TestSlowReaderIsNotASlowModel(t *testing.T) {
 	timeline.Relayed(Chunk{Arrived: atMillis(100), Written: atMillis(100), Outputs: 1})
 	timeline.Relayed(Chunk{Arrived: atMillis(110), Written: atMillis(2110), Stall: millis(2000), Outputs: 1})
 	timeline.Relayed(Chunk{Arrived: atMillis(2120), Written: atMillis(2121), Outputs: 1})
-	var r Record
+	var r tracing.Record
 	timeline.Freeze(&r, atMillis(2121), 3)
-	if r.TPOT != Known(millis(10)) || r.MaxGap != Known(millis(10)) || r.ClientStall != Known(millis(2000)) || r.RelayDelay != Known(millis(1)) {
+	if r.TPOT != tracing.Known(millis(10)) || r.MaxGap != tracing.Known(millis(10)) || r.ClientStall != tracing.Known(millis(2000)) || r.RelayDelay != tracing.Known(millis(1)) {
 		t.Errorf("tpot %v, gap %v, stall %v, relay delay %v", r.TPOT, r.MaxGap, r.ClientStall, r.RelayDelay)
 	}
 }
@@ -70,9 +74,9 @@ func TestOutputsThatPiledUpInAPauseAreTheGatewaysDelay(t *testing.T) {
 	timeline := Timeline{Arrived: atMillis(0), Call: Call{Started: atMillis(0), Connected: atMillis(0), Sent: atMillis(0), FirstOutput: atMillis(400), Streamed: true}}
 	timeline.Relayed(Chunk{Arrived: atMillis(400), Written: atMillis(400), PausedAt: atMillis(100), Outputs: 21})
 	timeline.Relayed(Chunk{Arrived: atMillis(410), Written: atMillis(410), Outputs: 1})
-	var r Record
+	var r tracing.Record
 	timeline.Freeze(&r, atMillis(410), 22)
-	if r.Phases[FirstToken].Duration != millis(200) || r.Phases[GatewayOverhead].Duration != millis(200) || r.RelayDelay != Known(millis(200)) || r.TPOT != Known(millis(10)) {
+	if r.Phases[tracing.FirstToken].Duration != millis(200) || r.Phases[tracing.GatewayOverhead].Duration != millis(200) || r.RelayDelay != tracing.Known(millis(200)) || r.TPOT != tracing.Known(millis(10)) {
 		t.Errorf("phases %v, relay delay %v, tpot %v", r.Phases, r.RelayDelay, r.TPOT)
 	}
 }
@@ -82,7 +86,7 @@ func TestOutputsThatPiledUpInAPauseAreTheGatewaysDelay(t *testing.T) {
 func randomTimeline(rng *rand.Rand) (t Timeline, end time.Time) {
 	span := func() time.Duration { return time.Duration(rng.Int64N(1 << rng.IntN(34))) }
 	maybe := func() time.Duration { return span() * time.Duration(rng.IntN(2)) }
-	report := func() Timing { return Timing{span() - maybe(), rng.IntN(2) == 0} }
+	report := func() tracing.Timing { return tracing.Timing{Duration: span() - maybe(), Known: rng.IntN(2) == 0} }
 	now := timelineEpoch
 	next := func() time.Time { now = now.Add(span()); return now }
 	t = Timeline{Arrived: now, Lead: maybe(), Upload: maybe(), Held: maybe(), Failed: maybe()}
@@ -121,14 +125,14 @@ func TestPhasesAreNeverNegativeAndAddUp(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for i := range 50_000 {
 		timeline, end := randomTimeline(rng)
-		var r Record
+		var r tracing.Record
 		timeline.Freeze(&r, end, 3)
 		var total, beforeDecode time.Duration
 		for phase, figure := range r.Phases {
 			if figure.Duration < 0 || (!figure.HasDuration() && figure.Duration != 0) {
-				t.Fatalf("case %d: %v is %v", i, Phase(phase), figure)
+				t.Fatalf("case %d: %v is %v", i, tracing.Phase(phase), figure)
 			}
-			if total += figure.Duration; Phase(phase) < Decode {
+			if total += figure.Duration; tracing.Phase(phase) < tracing.Decode {
 				beforeDecode = total
 			}
 		}

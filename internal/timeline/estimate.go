@@ -1,10 +1,12 @@
-package tracing
+package timeline
 
 import (
 	"math"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
 )
 
 const (
@@ -36,24 +38,24 @@ type QueueEstimator struct {
 // speedKey keeps estimated token counts apart, as they are on another scale.
 type speedKey struct {
 	upstream, model string
-	counted         Source
+	counted         tracing.Source
 }
 
 // Unloaded learns from a stream's wait for first output, and returns how long
 // that would have been with no queue. It is unknown while evidence is lacking.
-func (e *QueueEstimator) Unloaded(upstream, model string, tokens Tokens, wait time.Duration, now time.Time) Timing {
+func (e *QueueEstimator) Unloaded(upstream, model string, tokens tracing.Tokens, wait time.Duration, now time.Time) tracing.Timing {
 	s := e.speedOf(speedKey{upstream, model, tokens.Source}, now)
 	if s == nil || wait <= 0 {
-		return Timing{}
+		return tracing.Timing{}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	observed := sample{tokens: float64(max(tokens.Input-tokens.Cached, 1)), seconds: wait.Seconds(), slice: sliceOf(now)}
 	s.learn(observed, now)
 	if !s.fitted || observed.tokens > s.largest*reach || max(observed.tokens, flatBelow) < s.smallest/reach {
-		return Timing{}
+		return tracing.Timing{}
 	}
-	return Known(time.Duration(s.floor.at(observed.tokens) * s.typical * float64(time.Second)))
+	return tracing.Known(time.Duration(s.floor.at(observed.tokens) * s.typical * float64(time.Second)))
 }
 
 func (e *QueueEstimator) speedOf(key speedKey, now time.Time) *speed {

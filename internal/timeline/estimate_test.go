@@ -1,4 +1,4 @@
-package tracing
+package timeline
 
 import (
 	"math"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
 )
 
 // engine is a model of an upstream with ±10% jitter, whose waits feed an estimator.
@@ -24,7 +26,7 @@ func newEngine(seed uint64, prefill curve) *engine {
 func (e *engine) serve(tokens int64, queue float64) (estimate, wait float64, known bool) {
 	e.now = e.now.Add(time.Second)
 	wait = queue + e.prefill.at(float64(tokens))*(0.9+0.2*e.rng.Float64())
-	unloaded := e.estimator.Unloaded("a", "m", Tokens{Input: tokens + 5000, Cached: 5000}, time.Duration(wait*1e9), e.now)
+	unloaded := e.estimator.Unloaded("a", "m", tracing.Tokens{Input: tokens + 5000, Cached: 5000}, time.Duration(wait*1e9), e.now)
 	return max(wait-unloaded.Duration.Seconds(), 0), wait, unloaded.Known
 }
 

@@ -1,6 +1,10 @@
-package tracing
+package timeline
 
-import "time"
+import (
+	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
+)
 
 // Chunk is one write of reply bytes to the client.
 type Chunk struct {
@@ -23,8 +27,8 @@ type pace struct {
 	stallEnded             time.Time
 	generating             time.Duration
 	outputs                int64
-	maxGap                 Timing
-	relayDelay, stall      Timing
+	maxGap                 tracing.Timing
+	relayDelay, stall      tracing.Timing
 
 	// backlog is the first outputs, if they piled up in a pause and so share one arrival time.
 	backlog Chunk
@@ -39,8 +43,8 @@ func (t *Timeline) Relayed(c Chunk) {
 	}
 	// Bytes that came while the client was stalling waited for the client, not for the gateway.
 	held := c.Written.Sub(latest(waiting, p.stallEnded)) - c.Stall
-	p.relayDelay = Known(max(p.relayDelay.Duration, held))
-	p.stall = Known(p.stall.Duration + c.Stall)
+	p.relayDelay = tracing.Known(max(p.relayDelay.Duration, held))
+	p.stall = tracing.Known(p.stall.Duration + c.Stall)
 	if c.Outputs > 0 {
 		p.noteOutput(c)
 	}
@@ -66,7 +70,7 @@ func (p *pace) noteOutput(c Chunk) {
 		if p.generating += gap; paused {
 			gap /= time.Duration(c.Outputs)
 		}
-		p.maxGap = Known(max(p.maxGap.Duration, gap))
+		p.maxGap = tracing.Known(max(p.maxGap.Duration, gap))
 	}
 	// A stall's gap shows only after the outputs that were already waiting here.
 	if c.Arrived.After(p.stallEnded) {

@@ -1,6 +1,11 @@
-package tracing
+// Package timeline collects the instants of a request, and divides its time into the phases of its record.
+package timeline
 
-import "time"
+import (
+	"time"
+
+	"github.com/hopwatch/hopwatch/tracing"
+)
 
 // Timeline collects the instants of one request. Its zero value is ready to
 // use, and instants that were never reached stay zero.
@@ -36,35 +41,35 @@ type Call struct {
 	Streamed bool
 	Report   Report
 	// Unloaded is the wait to expect with no queue, for when the report gives no split.
-	Unloaded Timing
+	Unloaded tracing.Timing
 }
 
 // Report is what an upstream said about its own time. Prefill excludes the queue.
 type Report struct {
-	Queue, Prefill, Decode, Total Timing
+	Queue, Prefill, Decode, Total tracing.Timing
 }
 
 // Freeze writes the times of a request that ended at end into r, in whole
 // microseconds. streamedTokens counts the output tokens that the client was sent.
-func (t *Timeline) Freeze(r *Record, end time.Time, streamedTokens int64) {
-	r.Time = t.Began()
+func (t *Timeline) Freeze(r *tracing.Record, end time.Time, streamedTokens int64) {
+	r.Time = t.Arrived.Add(-t.Lead)
 	r.Phases = t.Phases(end)
 	r.Total = t.elapsed(end)
 	r.MaxGap, r.RelayDelay, r.ClientStall = whole(t.pace.maxGap), whole(t.pace.relayDelay), whole(t.pace.stall)
 	if !t.pace.firstOutput.IsZero() {
-		r.TTFT = Known(min(t.elapsed(t.pace.firstOutput), r.Total))
+		r.TTFT = tracing.Known(min(t.elapsed(t.pace.firstOutput), r.Total))
 	}
 	if !t.pace.firstText.IsZero() {
-		r.FirstText = Known(min(t.elapsed(t.pace.firstText), r.Total))
+		r.FirstText = tracing.Known(min(t.elapsed(t.pace.firstText), r.Total))
 	}
 	early := t.pace.backdated(t.Call.Sent)
 	if early > 0 {
-		r.RelayDelay = whole(Known(max(r.RelayDelay.Duration, t.pace.firstOutput.Sub(t.pace.backlog.Arrived)+early)))
+		r.RelayDelay = whole(tracing.Known(max(r.RelayDelay.Duration, t.pace.firstOutput.Sub(t.pace.backlog.Arrived)+early)))
 	}
 	if t.pace.outputs > 1 && streamedTokens > 1 {
-		r.TPOT = whole(Known((t.pace.generating + early) / time.Duration(streamedTokens-1)))
+		r.TPOT = whole(tracing.Known((t.pace.generating + early) / time.Duration(streamedTokens-1)))
 	}
-	if prefill := t.Call.Report.Prefill; fits(prefill, r.Phases[FirstToken].Duration+t.Call.RoundTrip) {
+	if prefill := t.Call.Report.Prefill; fits(prefill, r.Phases[tracing.FirstToken].Duration+t.Call.RoundTrip) {
 		r.Prefill = whole(prefill)
 	}
 	if total := t.Call.Report.Total; fits(total, end.Sub(t.Call.Connected)) {
@@ -72,14 +77,11 @@ func (t *Timeline) Freeze(r *Record, end time.Time, streamedTokens int64) {
 	}
 }
 
-// Began returns the start of the request's first phase.
-func (t *Timeline) Began() time.Time { return t.Arrived.Add(-t.Lead) }
-
 func (t *Timeline) elapsed(at time.Time) time.Duration {
 	return max(at.Sub(t.Arrived)+t.Lead, 0).Truncate(time.Microsecond)
 }
 
-func whole(t Timing) Timing {
+func whole(t tracing.Timing) tracing.Timing {
 	t.Duration = t.Duration.Truncate(time.Microsecond)
 	return t
 }
