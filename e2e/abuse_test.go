@@ -47,7 +47,9 @@ func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
 		crowd[i] = g.dial(t)
 	}
 	g.awaitLog(t, "too many open files")
-	crowd[0].send(t, rawChat(plainChat)).reply().wantError(t, 502, "upstream_unreachable")
+	for range breakerTrip {
+		crowd[0].send(t, rawChat(plainChat)).reply().wantError(t, 503, "overloaded")
+	}
 	pieces <- textEvent("during")
 	begun.expect(t, textEvent("during"))
 
@@ -57,6 +59,7 @@ func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
 	}
 	crowd[last].send(t, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n").reply().want(t, 200)
 	g.Await(t, "a request to pass", func() bool { return g.chat(plainChat).status == http.StatusOK })
+	wantEqual(t, "times that the upstream was blamed", strings.Count(g.Stderr(), "target taken out"), 0)
 }
 
 func TestAnAccessLogOnAFullDiskCostsOnlyItsLines(t *testing.T) {

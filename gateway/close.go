@@ -92,7 +92,11 @@ func (x *exchange) refuse(f *failure) {
 
 // warnOfUpstream logs the cause that the caller's error leaves out.
 func (x *exchange) warnOfUpstream(a *attempt) {
-	if a.failed() && a.upstreamAtFault() {
-		x.gateway.warnings.log("upstream failed", slog.String("upstream", a.upstream.Name), slog.String("request", x.record.ID), slog.Any("error", a.err))
+	message := "upstream failed"
+	if a.lackedDescriptor() {
+		message = "out of file descriptors; raise the limit (ulimit -n)"
+	} else if !a.failed() || !a.upstreamAtFault() {
+		return
 	}
+	x.gateway.warnings.log(message, slog.String("upstream", a.upstream.Name), slog.String("request", x.record.ID), slog.Any("error", a.err))
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"syscall"
 	"time"
 
 	"github.com/hopwatch/hopwatch/internal/upstream"
@@ -56,11 +57,12 @@ var (
 	errCompressedBody     = badRequest("The request's body is compressed. Send it without Content-Encoding.")
 	errNotFound           = refusal(http.StatusNotFound, "not_found", "The gateway does not relay this method and path. The base URL should end in one /v1; metrics are on the admin port.")
 
-	errClientLeft   = &failure{status: statusClientLeft, outcome: tracing.ClientLeft, message: "The caller left."}
-	errShuttingDown = &failure{status: http.StatusServiceUnavailable, outcome: tracing.Shutdown, code: "shutting_down", message: "The gateway is shutting down. Retry the request."}
-	errOverloaded   = &failure{status: http.StatusServiceUnavailable, outcome: tracing.Rejected, code: "overloaded", retryAfter: time.Second, message: "The gateway holds as many request bodies as it may. Retry shortly."}
-	errInternal     = &failure{status: http.StatusInternalServerError, outcome: tracing.Internal, code: "internal_error", message: "The gateway failed. Its log has the cause."}
-	errLimiterDown  = refusal(http.StatusServiceUnavailable, "limiter_unavailable", "The gateway cannot reach the store that holds its rate limits. Retry shortly.")
+	errClientLeft    = &failure{status: statusClientLeft, outcome: tracing.ClientLeft, message: "The caller left."}
+	errShuttingDown  = &failure{status: http.StatusServiceUnavailable, outcome: tracing.Shutdown, code: "shutting_down", message: "The gateway is shutting down. Retry the request."}
+	errOverloaded    = &failure{status: http.StatusServiceUnavailable, outcome: tracing.Rejected, code: "overloaded", retryAfter: time.Second, message: "The gateway holds as many request bodies as it may. Retry shortly."}
+	errNoDescriptors = &failure{status: http.StatusServiceUnavailable, outcome: tracing.Rejected, code: "overloaded", retryAfter: time.Second, message: "The gateway has as many connections open as it may. Retry shortly."}
+	errInternal      = &failure{status: http.StatusInternalServerError, outcome: tracing.Internal, code: "internal_error", message: "The gateway failed. Its log has the cause."}
+	errLimiterDown   = refusal(http.StatusServiceUnavailable, "limiter_unavailable", "The gateway cannot reach the store that holds its rate limits. Retry shortly.")
 
 	errUpstreamAuth        = upstreamFailure(http.StatusBadGateway, tracing.UpstreamError, "upstream_auth_failed", "The upstream refused the gateway's own key. The gateway's operator must correct its api_key.")
 	errUpstreamUnreachable = upstreamFailure(http.StatusBadGateway, tracing.UpstreamUnreachable, "upstream_unreachable", "The upstream could not be reached. The gateway's log has the cause.")
@@ -88,6 +90,8 @@ func failureOf(err error) *failure {
 		return refusal(http.StatusServiceUnavailable, "keys_unavailable", err.Error())
 	case errors.Is(err, ratelimit.ErrUnavailable):
 		return errLimiterDown
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		return errNoDescriptors
 	case errors.Is(err, upstream.ErrUnreachable):
 		return errUpstreamUnreachable
 	case errors.Is(err, upstream.ErrTimeout):

@@ -18,12 +18,17 @@ import (
 
 // retryable reports whether another target might do better. It is asked only while the caller has had nothing.
 func (a *attempt) retryable() bool {
-	return a.upstreamAtFault() && (a.failed() || a.firstOutput.IsZero())
+	return a.lackedDescriptor() || (a.upstreamAtFault() && (a.failed() || a.firstOutput.IsZero()))
 }
+
+// lackedDescriptor is no fault of the target's, but another may have a pooled connection.
+func (a *attempt) lackedDescriptor() bool { return a.failed() && failureOf(a.err) == errNoDescriptors }
+
+var upstreamsFailures = []tracing.Outcome{tracing.UpstreamError, tracing.UpstreamUnreachable, tracing.UpstreamTimeout, tracing.UpstreamBroke}
 
 func (a *attempt) upstreamAtFault() bool {
 	if a.failed() {
-		return a.outcome != tracing.ClientLeft && a.outcome != tracing.Shutdown && a.outcome != tracing.Cancelled
+		return slices.Contains(upstreamsFailures, a.outcome)
 	}
 	switch status := a.meantStatus(); status {
 	case http.StatusUnauthorized, http.StatusTooManyRequests: // These are about the key, whoever's it is.

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
@@ -87,6 +89,9 @@ func (u Usual) excess(r *tracing.Record, phase tracing.Phase) time.Duration {
 func outcomeAdvice(r *tracing.Record, cause tracing.Phase) string {
 	switch r.Outcome {
 	case tracing.Rejected:
+		if r.Status >= http.StatusInternalServerError {
+			return fmt.Sprintf("The gateway could not take the request (%d %s): its log or the reply's error message has the cause.", r.Status, r.ErrorCode)
+		}
 		return fmt.Sprintf("The gateway refused the request (%d %s): correct it as the reply's error message says.", r.Status, r.ErrorCode)
 	case tracing.RateLimited:
 		if r.ErrorCode == "insufficient_quota" {
@@ -171,7 +176,7 @@ func firstTokenAdvice(r *tracing.Record) string {
 	case !queueKnown:
 		return "The queue is unknown and counted in first_token; with so little prompt to prefill, the upstream was probably busy: add capacity or use another target."
 	}
-	return fmt.Sprintf("Prefill was slow for only %d uncached tokens: keep the prompt short and stable, or use a faster model or machine.", uncached)
+	return fmt.Sprintf("Prefill was slow for only %s: keep the prompt short and stable, or use a faster model or machine.", english.Plural(int(uncached), "uncached token", ""))
 }
 
 // hidReasoning tells reasoning that was withheld from reasoning that was streamed ahead of the text.
@@ -204,5 +209,5 @@ func decodeAdvice(r *tracing.Record) string {
 	case r.RelayDelay.Duration > half:
 		return "The gateway was late in relaying the reply: give it more CPU."
 	}
-	return fmt.Sprintf("Generating %d tokens took longest: ask for fewer output tokens (max_tokens), or use a faster model.", r.Tokens.Output)
+	return fmt.Sprintf("Generating %s took longest: ask for fewer output tokens (max_tokens), or use a faster model.", english.Plural(int(r.Tokens.Output), "token", ""))
 }
