@@ -68,6 +68,14 @@ type LimitStatus struct {
 	Reserved int64 `json:"reserved"`
 }
 
+// Owner says in words whose limit it is, such as "team search".
+func (l LimitStatus) Owner() string {
+	if l.Model != "" {
+		return "workload " + l.Name + ", model " + l.Model
+	}
+	return l.Level + " " + l.Name
+}
+
 // Limits returns every configured limit's status.
 func (g *Gateway) Limits() ([]LimitStatus, error) {
 	all := []LimitStatus{}

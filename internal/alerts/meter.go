@@ -125,11 +125,7 @@ func (m *meter) fullestLimit(rule configs.Alert) reading {
 	shares := map[string]float64{}
 	for _, limit := range m.limits {
 		if m.covers(rule, limit) {
-			owner := limit.Level + " " + limit.Name
-			if limit.Model != "" {
-				owner = "workload " + limit.Name + ", model " + limit.Model
-			}
-			shares[limit.Kind+" of "+owner] = min(float64(limit.Limit-limit.Remaining)/float64(limit.Limit), 1)
+			shares[limit.Kind+" of "+limit.Owner()] = min(float64(limit.Limit-limit.Remaining)/float64(limit.Limit), 1)
 		}
 	}
 	return fullest(rule, shares)

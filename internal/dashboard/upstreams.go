@@ -3,7 +3,6 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -64,7 +63,7 @@ func (s Sources) upstreams(r *http.Request, v *view) (*upstreamsPage, error) {
 	var limits []gateway.LimitStatus
 	limits, p.LimitsError = s.Limits()
 	for _, l := range limits {
-		p.Limits = append(p.Limits, gauge{limitName(l), l.Kind, comma(l.Limit - l.Remaining), comma(l.Limit), inUse(l)})
+		p.Limits = append(p.Limits, gauge{l.Owner(), l.Kind, comma(l.Limit - l.Remaining), comma(l.Limit), inUse(l)})
 	}
 	p.Pressed, err = s.limitCharts(r.Context(), v, limits, 12)
 	return p, err
@@ -88,13 +87,6 @@ func (s Sources) budgets() (gauges []gauge) {
 }
 
 func inUse(l gateway.LimitStatus) float64 { return percent(l.Limit-l.Remaining, l.Limit) }
-
-func limitName(l gateway.LimitStatus) string {
-	if l.Model != "" {
-		return fmt.Sprintf("workload %s, model %s", l.Name, l.Model)
-	}
-	return l.Level + " " + l.Name
-}
 
 // scopeOf is the filter for the traffic that counts against a limit.
 func scopeOf(l gateway.LimitStatus) history.Key {
@@ -122,7 +114,7 @@ func (s Sources) limitCharts(ctx context.Context, v *view, limits []gateway.Limi
 		if l.Kind == "tpm" {
 			draw = plot.tpm
 		}
-		charts.Charts = append(charts.Charts, draw(strings.ToUpper(l.Kind)+" of "+limitName(l), limits[i:i+1]))
+		charts.Charts = append(charts.Charts, draw(strings.ToUpper(l.Kind)+" of "+l.Owner(), limits[i:i+1]))
 	}
 	return charts, nil
 }

@@ -51,11 +51,7 @@ func spentLimit(s series, limits []gateway.LimitStatus) (gateway.LimitStatus, bo
 }
 
 func describeLimit(limit gateway.LimitStatus) string {
-	owner := limit.Level + " " + limit.Name
-	if limit.Model != "" {
-		owner = "workload " + limit.Name + " for " + limit.Model
-	}
-	return fmt.Sprintf("The %s limit of %s is %s, with %s left", limit.Kind, owner, whole(float64(limit.Limit)), whole(float64(max(limit.Remaining, 0))))
+	return fmt.Sprintf("The %s limit of %s is %s, with %s left", limit.Kind, limit.Owner(), whole(float64(limit.Limit)), whole(float64(max(limit.Remaining, 0))))
 }
 
 func trafficDropped(s series) []Finding {
