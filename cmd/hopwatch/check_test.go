@@ -72,3 +72,23 @@ func TestCheckConnectFailsWithTheFixAndNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckWarnsOfRoutesThatCannotDoAsTheySay(t *testing.T) {
+	const a, b = "{upstream: gpu, model: a}", "{upstream: gpu, model: b}"
+	for route, want := range map[string]string{
+		"targets: [" + a + "], hedge_after: 1s":                                          "hedge_after has no effect",
+		"targets: [" + a + ", {upstream: gpu, weight: 0}], hedge_after: 1s":              "hedge_after has no effect",
+		"targets: [" + a + ", " + b + "], fallbacks: [{upstream: gpu}], max_attempts: 2": "set it to 3 or more",
+		"targets: [" + a + "], fallbacks: [" + b + "], max_attempts: 2, hedge_after: 1s": "",
+	} {
+		path := filepath.Join(t.TempDir(), "hopwatch.yaml")
+		file := "auth: forward\nupstreams: {gpu: {base_url: 'http://127.0.0.1:8000'}}\nmodels: {chat: {" + route + "}}"
+		if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		code, stdout, stderr := runCommand(t, "check", "--config", path)
+		if code != 0 || !strings.Contains(stdout, want) || strings.Contains(stdout, "warning") != (want != "") {
+			t.Errorf("%s: exit %d, want 0 and the warning %q:\n%s%s", route, code, want, stdout, stderr)
+		}
+	}
+}
