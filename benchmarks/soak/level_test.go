@@ -15,13 +15,18 @@ const mebibyte = 1 << 20
 type level struct{ goroutines, descriptors, heapMiB, residentMiB float64 }
 
 // measure scrapes until the scrapes' own garbage has caused three collections: two empty every sync.Pool.
+// It takes the fewest goroutines seen, since a scrape counts its own helpers, whose number varies.
 func measure(b *testing.B, g *testenv.Gateway) level {
 	const collections = "go_gc_duration_seconds_count"
 	m := g.Metrics(b)
+	fewest := levelOf(m).goroutines
 	for first := m.Sum(collections); m.Sum(collections) < first+3; {
 		m = g.Metrics(b)
+		fewest = min(fewest, levelOf(m).goroutines)
 	}
-	return levelOf(m)
+	held := levelOf(m)
+	held.goroutines = fewest
+	return held
 }
 
 // levelOf takes the live heap from the collector's goal, since heap_alloc counts garbage that is not yet swept.
