@@ -1,6 +1,8 @@
 module github.com/hopwatch/hopwatch
 
-go 1.26.8
+go 1.26.0
+
+toolchain go1.26.10
 
 require (
 	github.com/MicahParks/jwkset v0.12.0
