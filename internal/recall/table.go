@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Window is how long a hash is remembered, about as long as providers cache a prompt.
-const Window = 10 * time.Minute
+// window is how long a hash is remembered, about as long as providers cache a prompt.
+const window = 10 * time.Minute
 
 const (
 	// ways is a cache line of entries.
@@ -35,12 +35,12 @@ type Moment uint16
 // At converts a time.
 func At(t time.Time) Moment { return Moment(t.Sub(epoch) / tick) }
 
-// Get returns the note that was put for hash within the Window.
+// Get returns the note that was put for hash within the window.
 func (t *Table) Get(hash uint64, now Moment) (note uint16, seen bool) {
 	set := &t.entries[hash%sets]
 	for i := range set {
 		if entry := set[i].Load(); holds(entry, hash) {
-			if age(entry, now) > Moment(Window/tick) {
+			if age(entry, now) > Moment(window/tick) {
 				break
 			}
 			return uint16(entry), true

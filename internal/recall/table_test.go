@@ -9,10 +9,10 @@ import (
 func TestAHashIsRememberedForTheWindow(t *testing.T) {
 	table, began, hash := new(Table), time.Now(), uint64(0xfeedface12345678)
 	table.Put(hash, At(began), 7)
-	if note, seen := table.Get(hash, At(began.Add(Window-time.Minute))); !seen || note != 7 {
+	if note, seen := table.Get(hash, At(began.Add(window-time.Minute))); !seen || note != 7 {
 		t.Errorf("within the window: %d, %v", note, seen)
 	}
-	if _, seen := table.Get(hash, At(began.Add(Window+time.Minute))); seen {
+	if _, seen := table.Get(hash, At(began.Add(window+time.Minute))); seen {
 		t.Error("remembered past the window")
 	}
 	if _, seen := table.Get(hash+1<<40, At(began)); seen {

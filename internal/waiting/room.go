@@ -14,8 +14,8 @@ import (
 	"github.com/hopwatch/hopwatch/ratelimit"
 )
 
-// MaxPerWorkload bounds one workload's waiting requests, so that a flood cannot fill the room for others.
-const MaxPerWorkload = 1000
+// maxPerWorkload bounds one workload's waiting requests, so that a flood cannot fill the room for others.
+const maxPerWorkload = 1000
 
 // Room holds one gateway's lines, by the name of their scope. The zero value is ready to use.
 type Room struct {
@@ -116,7 +116,7 @@ func (r *Room) Leave(v *Visitor, served bool) {
 }
 
 func (r *Room) enter(v *Visitor) bool {
-	if r.counts[v.Workload] >= MaxPerWorkload {
+	if r.counts[v.Workload] >= maxPerWorkload {
 		return false
 	}
 	if r.lines == nil {

@@ -50,7 +50,7 @@ func TestANewcomerOvertakesOnlyLowerPrioritiesAndOtherLines(t *testing.T) {
 
 func TestAFloodFillsOnlyItsOwnShare(t *testing.T) {
 	var room Room
-	for range MaxPerWorkload {
+	for range maxPerWorkload {
 		room.Stand(&Visitor{Workload: "flood"}, refusedBy("gpu"))
 	}
 	_, flood := room.Stand(&Visitor{Workload: "flood"}, refusedBy("gpu"))
