@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -35,8 +36,17 @@ func (v validator) file(at keyPath, path *string, check func(path string) error)
 		v.fail(at, "must be the path of a PEM file, not its contents")
 	default:
 		*path = v.resolve(*path)
-		v.check(at, check(*path))
+		if err := check(*path); err != nil && hasByteOrderMark(*path) {
+			v.fail(at, "%s starts with a byte order mark; save it as ASCII", *path)
+		} else {
+			v.check(at, err)
+		}
 	}
+}
+
+func hasByteOrderMark(path string) bool {
+	data, _ := readFile(path) // One that cannot be read has none.
+	return bytes.HasPrefix(data, []byte("\xEF\xBB\xBF")) || bytes.HasPrefix(data, []byte("\xFF\xFE"))
 }
 
 func (v validator) tls(at keyPath, files *TLS) {
@@ -56,11 +66,24 @@ func (v validator) tls(at keyPath, files *TLS) {
 }
 
 func checkCertificates(path string) error {
-	data, err := readFile(path)
-	if err == nil && !x509.NewCertPool().AppendCertsFromPEM(data) {
-		return fmt.Errorf("%s holds no PEM certificate (-----BEGIN CERTIFICATE-----)", path)
-	}
+	_, err := LoadRoots(path)
 	return err
+}
+
+// LoadRoots reads the PEM certificates of a CAFile. For an empty path it returns nil, which stands for the system's.
+func LoadRoots(path string) (*x509.CertPool, error) {
+	if path == "" {
+		return nil, nil
+	}
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(data) {
+		return nil, fmt.Errorf("%s holds no PEM certificate (-----BEGIN CERTIFICATE-----)", path)
+	}
+	return roots, nil
 }
 
 func checkPublicKey(path string) error {

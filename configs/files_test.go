@@ -56,10 +56,15 @@ func TestTheWrongKindOfFileIsRefused(t *testing.T) {
 	folder := t.TempDir()
 	writeKeyPair(t, folder, "a")
 	writeKeyPair(t, folder, "b")
+	marked := append([]byte("\uFEFF"), must(os.ReadFile(filepath.Join(folder, "a.crt")))...)
+	if err := os.WriteFile(filepath.Join(folder, "marked.crt"), marked, 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for want, text := range map[string]string{
 		"does not match":           minimal + "tls: {cert_file: a.crt, key_file: b.key}",
 		"key_file: is required":    minimal + "tls: {cert_file: a.crt}",
 		"holds no PEM certificate": inUpstream("ca_file: a.key"),
+		"byte order mark":          inUpstream("ca_file: marked.crt"),
 		"not a public key":         withIssuer("public_key_file: a.key, workloads: [app]"),
 		"cannot be set beside":     withIssuer("public_key_file: a.crt, secret: s, workloads: [app]"),
 	} {

@@ -2,9 +2,7 @@ package main
 
 import (
 	"cmp"
-	"crypto/x509"
 	"fmt"
-	"os"
 
 	"github.com/redis/go-redis/v9"
 
@@ -22,7 +20,7 @@ func openRedis(cfg *configs.Redis) (redis.UniversalClient, error) {
 		options = append(options, ratelimit.WithSentinel(s.Master, s.Addresses, s.Username, string(s.Password)))
 	}
 	if cfg.CAFile != "" {
-		roots, err := readRedisRoots(cfg.CAFile)
+		roots, err := configs.LoadRoots(cfg.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("redis.ca_file: %w", err)
 		}
@@ -33,16 +31,4 @@ func openRedis(cfg *configs.Redis) (redis.UniversalClient, error) {
 		return nil, fmt.Errorf("redis.url: %w", err)
 	}
 	return client, nil
-}
-
-func readRedisRoots(path string) (*x509.CertPool, error) {
-	certificates, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(certificates) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
-	}
-	return roots, nil
 }

@@ -4,13 +4,11 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/base64"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -35,28 +33,12 @@ func newDialer(server *url.URL, cfg *configs.Upstream) (*dialer, error) {
 	if proxy != nil && proxy.Scheme != "http" && proxy.Scheme != "https" {
 		return nil, fmt.Errorf("%s proxies are not supported; use an http or https one, or add %s to NO_PROXY", proxy.Scheme, server.Hostname())
 	}
-	roots, err := trustedRoots(cfg.CAFile)
+	roots, err := configs.LoadRoots(cfg.CAFile)
 	if err != nil {
 		return nil, err
 	}
 	settings := &tls.Config{RootCAs: roots, NextProtos: []string{"http/1.1"}, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
 	return &dialer{server: server, proxy: proxy, tls: settings, timeout: cfg.ConnectTimeout}, nil
-}
-
-// trustedRoots returns the certificates in caFile, or nil for the system's.
-func trustedRoots(caFile string) (*x509.CertPool, error) {
-	if caFile == "" {
-		return nil, nil
-	}
-	pem, err := os.ReadFile(caFile)
-	if err != nil {
-		return nil, err
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", caFile)
-	}
-	return roots, nil
 }
 
 func (d *dialer) equal(other *dialer) bool {
