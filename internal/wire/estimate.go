@@ -51,42 +51,26 @@ func classWeight(c byte) uint8 {
 	return 90 // starts an emoji
 }
 
-// Text is weighed exactly while it is short, and then from samples. Strides are
-// prime so that they do not keep step with the characters of any script.
-const (
-	shortText, shortStride = 64, 7
-	longText, longStride   = 2048, 61
-)
-
-// weigh estimates text from every stride-th byte, beginning at first.
-func weigh(text []byte, first, stride int) weight {
+// weigh estimates text from every stride-th byte.
+func weigh(text []byte, stride int) weight {
 	var sum weight
-	for i := first; i < len(text); i += stride {
+	for i := stride / 2; i < len(text); i += stride {
 		sum += weight(byteWeights[text[i]])
 	}
 	return sum * weight(stride)
 }
 
-// weighSampled estimates a whole string.
+// weighSampled estimates a whole string. Strides are prime so that they do not
+// keep step with the characters of any script.
 func weighSampled(text []byte, unicodeEscapes int) weight {
 	stride := 1
 	switch {
-	case len(text) > longText:
-		stride = longStride
-	case len(text) > shortText:
-		stride = shortStride
+	case len(text) > 2048:
+		stride = 61
+	case len(text) > 64:
+		stride = 7
 	}
-	return max(0, weigh(text, stride/2, stride)-weight(unicodeEscapes)*escapeExcess)
-}
-
-// weighPiece estimates text that follows so many other bytes. The sum does not depend on where the pieces are cut.
-func weighPiece(text []byte, before int) weight {
-	exact := min(max(shortText-before, 0), len(text))
-	sum := weigh(text[:exact], 0, 1)
-	if exact < len(text) {
-		sum += weigh(text[exact:], shortStride-1-(before+exact+shortStride/2)%shortStride, shortStride)
-	}
-	return sum
+	return max(0, weigh(text, stride)-weight(unicodeEscapes)*escapeExcess)
 }
 
 // medium is what a string of a request holds.

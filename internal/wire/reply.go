@@ -22,7 +22,6 @@ type replyValue struct {
 	path        [pathDepth]field // of each open container
 	direct      output
 	items       output // within items and content blocks
-	weighed     int    // bytes of output
 	sequence    int64  // the event's sequence_number plus one, or 0
 	formatDepth uint8
 	kind        eventKind
@@ -191,8 +190,7 @@ func (v *replyValue) output(t token, f field, p []byte) {
 	if f == fieldMedia || f == fieldReasoningCopy {
 		return
 	}
-	o.weight += weighPiece(p[s.start:s.end], v.weighed)
-	v.weighed += s.end - s.start
+	o.weight += weigh(p[s.start:s.end], 1)
 	if t == tokenString {
 		o.weight -= weight(s.unicodeEscapes) * escapeExcess
 		if f == fieldToolName { // only a call's first chunk names it
