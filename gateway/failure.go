@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"syscall"
 	"time"
 
 	"github.com/hopwatch/hopwatch/internal/upstream"
@@ -90,7 +89,7 @@ func failureOf(err error) *failure {
 		return refusal(http.StatusServiceUnavailable, "keys_unavailable", err.Error())
 	case errors.Is(err, ratelimit.ErrUnavailable):
 		return errLimiterDown
-	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+	case errors.Is(err, upstream.ErrNoDescriptors):
 		return errNoDescriptors
 	case errors.Is(err, upstream.ErrUnreachable):
 		return errUpstreamUnreachable

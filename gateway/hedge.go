@@ -36,7 +36,7 @@ func (x *exchange) openWithHedge(first *attempt) (last *attempt) {
 		case last = <-r.opened:
 			r.running--
 			// A hedge's 4xx may be about its own model, so only the first attempt's ends the race.
-			if !last.retryable() && (last == first || (last.reply.Status < http.StatusMultipleChoices && !last.facts().Failed)) {
+			if !last.retryable() && (last == first || last.doingWell()) {
 				r.cancelAllBut(last)
 			} else if r.running > 0 {
 				r.add(x.plan.Retry)
@@ -44,6 +44,10 @@ func (x *exchange) openWithHedge(first *attempt) (last *attempt) {
 		}
 	}
 	return last
+}
+
+func (a *attempt) doingWell() bool {
+	return !a.failed() && a.reply.Status < http.StatusMultipleChoices && !a.facts().Failed
 }
 
 func (r *race) add(next func(time.Time) *route.Target) {

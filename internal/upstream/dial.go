@@ -5,10 +5,13 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -85,6 +88,17 @@ func (d *dialer) dial(ctx context.Context) (*socket.Conn, net.Conn, error) {
 		return nil, nil, err
 	}
 	return sock, stream, nil
+}
+
+// whyNotDialled tells this process's want of descriptors from an upstream that is away.
+func whyNotDialled(err error) error {
+	lookup, failedLookup := errors.AsType[*net.DNSError](err) // It keeps only the text of its cause.
+	for _, shortage := range []error{syscall.EMFILE, syscall.ENFILE} {
+		if errors.Is(err, shortage) || (failedLookup && strings.HasSuffix(lookup.Err, shortage.Error())) {
+			return ErrNoDescriptors
+		}
+	}
+	return ErrUnreachable
 }
 
 func (d *dialer) negotiate(sock net.Conn, first *url.URL) (net.Conn, error) {

@@ -16,9 +16,10 @@ import (
 
 // What went wrong with a call. A cancelled call fails with its context's cause instead.
 var (
-	ErrUnreachable = errors.New("could not be reached")
-	ErrTimeout     = errors.New("was silent for longer than its read_timeout")
-	ErrBroke       = errors.New("broke off its reply")
+	ErrUnreachable   = errors.New("could not be reached")
+	ErrNoDescriptors = errors.New("could not be dialled")
+	ErrTimeout       = errors.New("was silent for longer than its read_timeout")
+	ErrBroke         = errors.New("broke off its reply")
 )
 
 // Upstream is one configured server. It is safe for concurrent use.
@@ -109,7 +110,7 @@ func (u *Upstream) Do(tether *Tether, req *Request, reply *Reply) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return fmt.Errorf("%w: %w", whyNotDialled(err), err)
 	}
 	reply.Connected = time.Now()
 	return u.call(c, req, reply)

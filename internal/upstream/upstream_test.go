@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -123,5 +126,17 @@ func TestReplyThatExpandsWithoutEndIsCut(t *testing.T) {
 	})
 	if _, size, err := fetch(u, Request{}); !errors.Is(err, errExpands) || size > maxDecoded {
 		t.Errorf("%d bytes, error %v", size, err)
+	}
+}
+
+func TestALookupThatLacksADescriptorIsNotTheUpstreamsFault(t *testing.T) {
+	for cause, want := range map[syscall.Errno]error{syscall.EMFILE: ErrNoDescriptors, syscall.ECONNREFUSED: ErrUnreachable} {
+		resolver := &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+			return nil, &net.OpError{Op: "dial", Net: "udp", Err: os.NewSyscallError("socket", cause)}
+		}}
+		_, err := (&net.Dialer{Resolver: resolver}).Dial("tcp", "engine.test:80")
+		if got := whyNotDialled(err); !errors.Is(got, want) {
+			t.Errorf("%v: the upstream %v, want: %v", err, got, want)
+		}
 	}
 }
