@@ -56,16 +56,19 @@ func (t *Totals) MeanPhase(phase tracing.Phase) time.Duration {
 // CostKnown is false if tokens were used and none had a price, so that a Cost of 0 does not mean free.
 func (t Totals) CostKnown() bool { return t.Cost > 0 || t.Unpriced == 0 || t.Unpriced < t.Metered }
 
+// storedPhases is fixed by the format: a further phase would go at the end, like any new total.
+const storedPhases = 10
+
 // counts lists the totals in their stored order. New ones go at the end.
-func (t *Totals) counts() (all [18 + len(tracing.Phases{})]*int64) {
+func (t *Totals) counts() (all [18 + storedPhases]*int64) {
 	n := copy(all[:], []*int64{
 		&t.Requests, &t.Failed, &t.RateLimited, &t.Rejected, &t.Input, &t.Output, &t.Cached, &t.CacheWrite,
 		&t.Reasoning, &t.ToolCalls, &t.Cost, &t.Metered, &t.Estimated, &t.EstimatedTokens, &t.PromptBytes, &t.SeenBytes, &t.Streams,
 	})
-	for i := range t.Phases {
+	for i := range storedPhases {
 		all[n+i] = &t.Phases[i]
 	}
-	all[n+len(t.Phases)] = &t.Unpriced
+	all[n+storedPhases] = &t.Unpriced
 	return all
 }
 
