@@ -267,3 +267,14 @@ func TestKeysMoveFromTheFileToRedis(t *testing.T) {
 	target.useKey(kept).want(t, 200)
 	target.useKey(revoked).want(t, 401)
 }
+
+func TestAFileThatRedisReplacesIsNamedAtTheStart(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	before := keysInFile(t, dir).start(t)
+	before.issueKey(t)
+	before.Stop(t)
+	moved := keysInRedis(t, testenv.StartRedis(t))
+	moved.more += fmt.Sprintf("\ndata_dir: %q", dir)
+	moved.start(t).awaitLog(t, "in this file are not read")
+}

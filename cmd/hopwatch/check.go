@@ -31,7 +31,7 @@ func newCheckCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report := checkReport{Targets: listTargets(cfg), Warnings: routeWarnings(cfg)}
+			report := checkReport{Targets: listTargets(cfg), Warnings: append(routeWarnings(cfg), budgetWarnings(cfg)...)}
 			if connect {
 				report.Connections = tryConnections(cmd.Context(), cfg)
 			}
@@ -75,25 +75,6 @@ func listTargets(cfg *configs.Config) []checkedTarget {
 		}
 	}
 	return targets
-}
-
-// routeWarnings names the settings that are valid, and cannot do what they seem to.
-func routeWarnings(cfg *configs.Config) (warnings []string) {
-	for _, name := range slices.Sorted(maps.Keys(cfg.Models)) {
-		model := cfg.Models[name]
-		targets, fallbacks := inService(model.Targets), inService(model.Fallbacks)
-		if fallbacks > 0 && model.MaxAttempts <= targets {
-			warnings = append(warnings, fmt.Sprintf("model %s: its targets use up max_attempts (%d), so a fallback is tried only while enough of them are out or full; set it to %d or more", name, model.MaxAttempts, targets+1))
-		}
-		if model.HedgeAfter > 0 && min(model.MaxAttempts, targets+fallbacks) < 2 {
-			warnings = append(warnings, fmt.Sprintf("model %s: hedge_after has no effect; it needs a second target or fallback, and max_attempts of 2 or more", name))
-		}
-	}
-	return warnings
-}
-
-func inService(targets []configs.Target) int {
-	return len(slices.DeleteFunc(slices.Clone(targets), func(t configs.Target) bool { return t.Weight == 0 }))
 }
 
 // withoutSecrets hides every query value but Azure's api-version, since any other may be a key.

@@ -92,3 +92,10 @@ func TestCheckWarnsOfRoutesThatCannotDoAsTheySay(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckWarnsOfABudgetWithNothingToCount(t *testing.T) {
+	code, stdout, stderr := runCommand(t, "check", "--config", checkedFile(t, "http://127.0.0.1:8000", "hush", "teams: {a: {monthly_budget: 5}}"))
+	if code != 0 || !strings.Contains(stdout, "warning: model chat: a target has no price") {
+		t.Errorf("exit %d:\n%s%s", code, stdout, stderr)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 
 	"github.com/hopwatch/hopwatch/configs"
@@ -38,6 +39,7 @@ func openStorage(cfg *configs.Config, lasting bool, logger *slog.Logger) (*stora
 		}
 	}
 	if s.rollups = kept; err == nil && lasting && cfg.Redis != nil {
+		warnOfUnreadFile(store.FilePath(cfg.DataDir), logger)
 		s.rollups, err = s.openStore(cfg)
 	}
 	if err != nil {
@@ -46,6 +48,12 @@ func openStorage(cfg *configs.Config, lasting bool, logger *slog.Logger) (*stora
 	s.owners, s.history, s.spend = owners.Open(kept, logger), history.Open(s.rollups, logger), budget.Open(kept, logger)
 	s.closers = append(s.closers, s.owners, s.history, s.spend)
 	return s, nil
+}
+
+func warnOfUnreadFile(path string, logger *slog.Logger) {
+	if _, err := os.Stat(path); err == nil {
+		logger.Warn("with Redis, the issued keys, history and spend in this file are not read; move the keys with `hopwatch keys export` and `import`", "file", path)
+	}
 }
 
 func (s *storage) openStore(cfg *configs.Config) (store.Store, error) {

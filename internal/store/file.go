@@ -31,10 +31,13 @@ type file struct {
 	feeds  map[string]*feed
 }
 
-// OpenFile opens dir/hopwatch.db. If there is none, nothing is created until
+// FilePath is where a folder's store is.
+func FilePath(dir string) string { return filepath.Join(dir, "hopwatch.db") }
+
+// OpenFile opens the store in dir. If there is none, nothing is created until
 // the first write. A write is on disk when it returns.
 func OpenFile(dir string) (Store, error) {
-	f := &file{path: filepath.Join(dir, "hopwatch.db"), feeds: map[string]*feed{}}
+	f := &file{path: FilePath(dir), feeds: map[string]*feed{}}
 	if _, err := os.Stat(f.path); errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	}
