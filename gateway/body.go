@@ -4,18 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
 	"syscall"
 
-	"github.com/valyala/bytebufferpool"
 	"github.com/valyala/fasthttp"
 )
 
 // trustedLength is how much room a body gets on the word of its Content-Length.
 // Past it, the room grows fourfold as bytes come.
 const trustedLength = 1 << 20
-
-var bodies bytebufferpool.Pool
 
 func hasBody(h *fasthttp.RequestHeader) bool { return h.ContentLength() > 0 || isChunked(h) }
 
@@ -45,7 +41,7 @@ func framesTwice(h *fasthttp.RequestHeader) bool {
 }
 
 func (x *exchange) readBody() error {
-	x.body = bodies.Get()
+	x.body = bodies.small.Get()
 	if hasBody(&x.request.Header) {
 		if err := x.readStream(x.request.BodyStream(), x.request.Header.ContentLength()); err != nil {
 			return err
@@ -101,15 +97,15 @@ func (x *exchange) makeRoom(length int) error {
 	if x.gateway.bodyBytes.Add(int64(more)) > int64(x.snapshot.config.MaxBodyMemory) {
 		return errOverloaded
 	}
-	x.body.B = slices.Grow(x.body.B, more+1) // One more byte shows the end, or a body over the limit.
+	x.body = bodies.grow(x.body, read+more+1) // One more byte shows the end, or a body over the limit.
 	return nil
 }
 
 // releaseBody frees the prompt, which a long stream must not hold.
 func (x *exchange) releaseBody() {
 	x.gateway.bodyBytes.Add(-int64(x.bodyRoom))
-	if x.body != nil && cap(x.body.B) <= 2*trustedLength {
-		bodies.Put(x.body)
+	if x.body != nil {
+		bodies.put(x.body)
 	}
 	if x.prefixes != nil {
 		prefixLists.Put(x.prefixes)
