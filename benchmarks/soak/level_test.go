@@ -3,6 +3,8 @@ package soak
 import (
 	"encoding/json"
 	"net/http"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,18 +17,37 @@ const mebibyte = 1 << 20
 type level struct{ goroutines, descriptors, heapMiB, residentMiB float64 }
 
 // measure scrapes until the scrapes' own garbage has caused three collections: two empty every sync.Pool.
-// It takes the fewest goroutines seen, since a scrape counts its own helpers, whose number varies.
 func measure(b *testing.B, g *testenv.Gateway) level {
 	const collections = "go_gc_duration_seconds_count"
 	m := g.Metrics(b)
-	fewest := levelOf(m).goroutines
 	for first := m.Sum(collections); m.Sum(collections) < first+3; {
 		m = g.Metrics(b)
-		fewest = min(fewest, levelOf(m).goroutines)
 	}
 	held := levelOf(m)
-	held.goroutines = fewest
+	held.goroutines = countGoroutines(b, g)
 	return held
+}
+
+// listGoroutines makes the runtime list them on standard error. The metric cannot be
+// compared exactly, since it includes the scrape's own, of which there are three to five.
+const listGoroutines = "GODEBUG=schedtrace=2000,scheddetail=1"
+
+// liveGoroutine is a line of that list. Status 6 is one that has ended.
+var liveGoroutine = regexp.MustCompile(`(?m)^  G\d+: status=[^6]`)
+
+// countGoroutines takes the lesser of the next two lists, in case one catches a timer at work.
+func countGoroutines(b *testing.B, g *testenv.Gateway) float64 {
+	from := len(g.Stderr())
+	var lists []string
+	g.Await(b, "two whole lists of goroutines", func() bool {
+		lists = strings.Split(g.Stderr()[from:], "SCHED ")[1:]
+		return len(lists) > 2
+	})
+	count := min(len(liveGoroutine.FindAllString(lists[0], -1)), len(liveGoroutine.FindAllString(lists[1], -1)))
+	if count == 0 {
+		b.Fatalf("no goroutine is listed in:\n%s", lists[0])
+	}
+	return float64(count)
 }
 
 // levelOf takes the live heap from the collector's goal, since heap_alloc counts garbage that is not yet swept.

@@ -81,7 +81,7 @@ func startSoak(b *testing.B) *soak {
 		b: b, redis: testenv.StartRedis(b), random: rand.New(rand.NewPCG(1, 1)),
 		upstreams: []*upstream{startUpstream(b, "a", 1), startUpstream(b, "b", 2)},
 	}
-	s.Gateway = testenv.StartGateway(b, s.config())
+	s.Gateway = testenv.StartGateway(b, s.config(), testenv.WithEnv(listGoroutines))
 	return s
 }
 
