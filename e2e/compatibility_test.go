@@ -13,7 +13,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -91,15 +90,10 @@ func TestPromisedLogFieldsRemain(t *testing.T) {
 
 // stallFirst never answers its first request, so that a hedge wins.
 func stallFirst() http.HandlerFunc {
-	var arrivals atomic.Int64
-	return func(w http.ResponseWriter, r *http.Request) {
-		if arrivals.Add(1) == 1 {
-			<-r.Context().Done()
-			return
-		}
+	return inTurn(neverAnswering, func(w http.ResponseWriter, _ *http.Request) {
 		const word = `data: {"choices":[{"index":0,"delta":{"content":"Hi"}}]}` + "\n\n"
 		emit(w, word, word, `data: {"choices":[{"index":0,"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":3,"completion_tokens":2}}`+"\n\n", "data: [DONE]\n\n")
-	}
+	})
 }
 
 func TestPromisedMetricsAndSpansRemain(t *testing.T) {

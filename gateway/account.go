@@ -13,7 +13,7 @@ import (
 // This file is an attempt's account of itself, in the record's terms.
 
 func (a *attempt) facts() *wire.Facts {
-	if a.streamed {
+	if a.streamed() {
 		return &a.stream.Facts
 	}
 	return &a.document.Facts
@@ -47,7 +47,7 @@ func (a *attempt) call() timeline.Call {
 	return timeline.Call{
 		Started: r.Started, Connected: r.Connected, Sent: r.Sent, FirstOutput: a.firstOutput, Ended: a.ended,
 		Sending: r.Sending, RoundTrip: r.RoundTrip, Reused: r.Reused,
-		Streamed: a.streamed || (r.Status == 0 && a.exchange.fields.Stream),
+		Streamed: a.streamed() || (r.Status == 0 && a.exchange.fields.Stream),
 		Report:   timeline.Report{Queue: timing(reported.Queue), Prefill: timing(reported.Prefill), Decode: timing(reported.Decode), Total: timing(reported.Total)},
 		Unloaded: a.unloaded,
 	}

@@ -45,8 +45,7 @@ type attempt struct {
 
 	reply     upstream.Reply
 	requestID string
-	streamed  bool
-	stream    *wire.Stream // nil unless streamed
+	stream    *wire.Stream // nil unless the reply is an event stream
 	document  wire.Document
 
 	// ready holds the bytes that may go to the caller, and seen says what is in them.
@@ -134,6 +133,8 @@ func (a *attempt) finish(reason error) {
 	}
 	a.end(reason)
 }
+
+func (a *attempt) streamed() bool { return a.stream != nil }
 
 // failed reports whether the attempt ended without a whole reply.
 func (a *attempt) failed() bool { return a.err != nil && a.err != io.EOF } //nolint:errorlint // As in endOfStream.

@@ -62,7 +62,7 @@ func (x *exchange) fail(f *failure) {
 		x.reply.abort()
 	case x.reply.status == 0:
 		x.refuse(f)
-	case x.serving != nil && x.serving.streamed && !x.serving.stream.MidEvent():
+	case x.serving != nil && x.serving.streamed() && !x.serving.stream.MidEvent():
 		last := x.serving.stream.AppendFailure(nil, f.code, f.message)
 		if x.wantsTimingComment() {
 			last = x.appendTimingComment(last)

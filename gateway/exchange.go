@@ -69,7 +69,7 @@ func (g *Gateway) begin(c *client, ctx *fasthttp.RequestCtx) *exchange {
 	x.reply, x.attempts, x.timeline.Arrived = replyWriter{client: c, request: header}, c.attemptsRoom[:0], c.arrived
 	x.record = newRecord()
 	x.record.Trace = g.options.Sampler.Start(header.Peek("Traceparent"), header.Peek("Tracestate"))
-	x.viaTrustedProxy = x.snapshot.trusts(c)
+	x.viaTrustedProxy = x.snapshot.trusts(c.RemoteAddr())
 	x.timeline.Lead, c.handshake = x.lead(), 0
 	return x
 }

@@ -90,7 +90,7 @@ func (x *exchange) beginReply(status int) {
 	x.syncTimeline()
 	phases := x.timeline.Phases(time.Now())
 	known := phases[:]
-	if x.serving != nil && (x.serving.streamed || x.serving.err == nil) {
+	if x.serving != nil && (x.serving.streamed() || x.serving.err == nil) {
 		known = phases[:tracing.UpstreamQueue]
 	}
 	w.frame.B = appendServerTiming(w.frame.B, known)
@@ -133,7 +133,7 @@ func (x *exchange) relayHeaders(a *attempt) {
 		}
 	}
 	length := a.reply.Length
-	if a.streamed {
+	if a.streamed() {
 		length = -1 // An event may be hidden or added.
 		w.header("X-Accel-Buffering", "no")
 	}
@@ -148,7 +148,7 @@ func (x *exchange) comesBack(name []byte, a *attempt) bool {
 	case "Content-Encoding":
 		return !a.reply.Decoded
 	case "X-Accel-Buffering":
-		return !a.streamed
+		return !a.streamed()
 	case "X-Ratelimit-Limit-Requests", "X-Ratelimit-Remaining-Requests", "X-Ratelimit-Reset-Requests":
 		return x.decision.Requests.Limit == 0
 	case "X-Ratelimit-Limit-Tokens", "X-Ratelimit-Remaining-Tokens", "X-Ratelimit-Reset-Tokens":

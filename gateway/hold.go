@@ -53,7 +53,7 @@ func (a *attempt) proven() bool {
 	switch held := len(a.readyBytes()); {
 	case held >= largestHold:
 		return true
-	case a.streamed:
+	case a.streamed():
 		return !a.firstOutput.IsZero() || a.terminated || a.stream.Facts.Failed
 	default:
 		return held > 0 && !bytes.Contains(a.reply.Header.ContentType(), []byte("json"))

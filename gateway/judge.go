@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/hopwatch/hopwatch/internal/route"
+	"github.com/hopwatch/hopwatch/internal/upstream"
 	"github.com/hopwatch/hopwatch/tracing"
 )
 
@@ -22,7 +24,7 @@ func (a *attempt) retryable() bool {
 }
 
 // lackedDescriptor is no fault of the target's, but another may have a pooled connection.
-func (a *attempt) lackedDescriptor() bool { return a.failed() && failureOf(a.err) == errNoDescriptors }
+func (a *attempt) lackedDescriptor() bool { return errors.Is(a.err, upstream.ErrNoDescriptors) }
 
 var upstreamsFailures = []tracing.Outcome{tracing.UpstreamError, tracing.UpstreamUnreachable, tracing.UpstreamTimeout, tracing.UpstreamBroke}
 

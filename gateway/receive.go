@@ -24,13 +24,13 @@ func (a *attempt) readHeaders() {
 		a.end(errUpstreamAuth)
 		return
 	}
-	if a.streamed = a.isEventStream(); a.streamed {
+	if a.isEventStream() {
 		a.stream = wire.NewStream(x.endpoint.API, a.edits.AskUsage)
 	} else {
 		a.document.Reset(x.endpoint.API)
 	}
 	for name, value := range a.reply.Header.All() {
-		if a.streamed {
+		if a.streamed() {
 			a.stream.Header(name, value)
 		} else {
 			a.document.Header(name, value)
@@ -72,7 +72,7 @@ func (a *attempt) pull() {
 	if a.ready == nil {
 		a.ready = scraps.Get()
 	}
-	if a.streamed {
+	if a.streamed() {
 		a.note(a.stream.Feed(a.ready.B, arrived))
 	} else {
 		a.document.Feed(arrived)
@@ -80,7 +80,7 @@ func (a *attempt) pull() {
 	}
 	switch {
 	case err == nil:
-	case a.streamed:
+	case a.streamed():
 		a.end(a.endOfStream(err))
 	default:
 		a.document.Finish()

@@ -41,7 +41,7 @@ func (x *exchange) forward(a *attempt) error {
 		x.settle()
 	}
 	ready, seen, blocked := a.readyBytes(), a.seen, x.client.socket.Blocked()
-	comment := whole && a.streamed && x.wantsTimingComment()
+	comment := whole && a.streamed() && x.wantsTimingComment()
 	err := x.reply.write(ready, whole && !comment)
 	a.dropReady()
 	if len(ready) > 0 {
@@ -58,7 +58,7 @@ func (x *exchange) forward(a *attempt) error {
 
 func (x *exchange) noteRelayed(a *attempt, seen wire.Seen, stall time.Duration) {
 	chunk := timeline.Chunk{Arrived: a.reply.Arrived, Written: time.Now(), Stall: stall, Text: seen&wire.SeenText != 0}
-	if a.streamed {
+	if a.streamed() {
 		chunk.Outputs = a.stream.Outputs - a.relayedOutputs
 	}
 	if chunk.Outputs > min(a.relayedOutputs, 1) { // The first output, or several at once.

@@ -38,7 +38,7 @@ func appendHeader[Name, Value string | []byte](dst []byte, name Name, value Valu
 }
 
 func (w *replyWriter) numberHeader(name string, value int64) {
-	w.frame.B = append(strconv.AppendInt(append(append(w.frame.B, name...), ": "...), value, 10), "\r\n"...)
+	w.frame.B = appendHeader(w.frame.B, name, strconv.AppendInt(make([]byte, 0, 20), value, 10))
 }
 
 // endHeaders chooses the framing for a body of the given length, negative if not known.

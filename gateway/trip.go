@@ -13,11 +13,8 @@ import (
 // longestTrip is the oldest X-Request-Start that is taken for a time, and not for a wrong clock.
 const longestTrip = time.Minute
 
-func (s *snapshot) trusts(peer net.Conn) bool {
-	if len(s.config.TrustedProxies) == 0 {
-		return false
-	}
-	tcp, ok := peer.RemoteAddr().(*net.TCPAddr)
+func (s *snapshot) trusts(peer net.Addr) bool {
+	tcp, ok := peer.(*net.TCPAddr)
 	return ok && slices.ContainsFunc(s.config.TrustedProxies, func(n configs.Network) bool { return n.Contains(tcp.AddrPort().Addr()) })
 }
 
